@@ -1,0 +1,1 @@
+"""Arrays to bits and back. Nothing here knows a file type or opens a file."""

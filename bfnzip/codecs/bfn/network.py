@@ -1,0 +1,64 @@
+"""The paper's network Psi(theta, t), for data on a grid. A text is a grid one row high."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from bfnzip.codecs.layers import Conv, Norm
+
+TIME_KNOTS = 12
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, hidden: int, kernel: tuple[int, int], dilation: int) -> None:
+        super().__init__()
+        self.norm = Norm()
+        self.look = Conv(width, 2 * hidden, kernel, dilation)
+        self.write = nn.Linear(hidden, width)
+
+    def forward(self, x: Tensor, time: Tensor) -> Tensor:
+        gate, value = self.look(self.norm(x) + time).chunk(2, -1)
+        return x + self.write(gate.relu() * value)
+
+
+class GridNetwork(nn.Module):
+    """Gated dilated convolutions over square patches: (batch, height, width, inputs) to (..., outputs).
+
+    `grid` is a fixed size in patches, each of which then learns its own bias; None takes any size.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        width: int,
+        hidden: int,
+        kernel: Sequence[int],
+        dilations: Sequence[int],
+        patch: int = 1,
+        grid: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        window = (kernel[0], kernel[1])
+        self.patch = patch
+        self.embed = Conv(inputs * patch**2, width, window)
+        self.place = nn.Parameter(torch.zeros(*(grid or (1, 1)), width))
+        self.time = nn.Linear(TIME_KNOTS, width * len(dilations))
+        self.blocks = nn.ModuleList(Block(width, hidden, window, dilation) for dilation in dilations)
+        self.norm = Norm()
+        self.read = nn.Linear(width, outputs * patch**2)
+        nn.init.zeros_(self.read.weight)
+
+    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+        batch, height, width, _ = x.shape
+        rows, columns, patch = height // self.patch, width // self.patch, self.patch
+        x = self.embed(x.reshape(batch, rows, patch, columns, patch, -1).transpose(2, 3).flatten(3))
+        x = x + self.place.to(x.dtype)
+        ramps = (t[:, None] * TIME_KNOTS - torch.arange(TIME_KNOTS, device=t.device)).clamp(0, 1)
+        times = self.time(ramps)[:, None, None].chunk(len(self.blocks), -1)
+        for block, time in zip(self.blocks, times, strict=True):
+            x = block(x, time)
+        x = self.read(self.norm(x))
+        return x.reshape(batch, rows, columns, patch, patch, -1).transpose(2, 3).reshape(batch, height, width, -1)

@@ -1,0 +1,1 @@
+"""Data sets, the training loop, recipes, evaluation and sampling."""

@@ -1,0 +1,141 @@
+"""The one training loop: AdamW, an average of the weights, and checkpoints to resume from."""
+
+import copy
+import json
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from bfnzip.codecs.exact import check_device
+from bfnzip.codecs.layers import load_weights
+from bfnzip.codecs.model import Model
+from bfnzip.errors import InputError, ModelError
+from bfnzip.training.recipe import Preset, Recipe
+
+CHECKPOINT_SECONDS = 60
+
+
+@dataclass
+class Effort:
+    """What has gone into a model so far."""
+
+    updates: int = 0
+    examples: int = 0
+    cpu_seconds: float = 0
+    loss: float = 0  # a running mean
+
+
+class Trainer:
+    """Trains `recipe`'s network, from scratch or from `start`. `bfloat16` is always on for CUDA."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        preset: Preset,
+        records: list[np.ndarray],
+        *,
+        device: str = "cpu",
+        bfloat16: bool = False,
+        start: Model | None = None,
+    ) -> None:
+        check_device(device)
+        self.recipe, self.preset, self.records, self.device = recipe, preset, records, device
+        self.bfloat16 = bfloat16 or device == "cuda"
+        self.start = start
+        self.effort = Effort()
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            self.network = recipe.network().to(device)
+        if start is not None:
+            if start.config.get("network") != recipe.config.get("network") or start.codec != recipe.codec:
+                raise ModelError(f"{start.name} does not have the architecture of {recipe.name}")
+            load_weights(self.network, {name: start.weights[name] for name in self.network.state_dict()}, device)
+        self.average = copy.deepcopy(self.network).requires_grad_(False)
+        self.optimiser = torch.optim.AdamW(
+            self.network.parameters(), betas=(0.9, 0.98), weight_decay=preset.weight_decay, fused=True
+        )
+        self.loss = recipe.loss(records, device)
+
+    @property
+    def finished(self) -> bool:
+        return self.effort.updates >= self.preset.updates
+
+    def run(self, checkpoint: Path | None = None, report: Callable[[Effort], None] | None = None) -> None:
+        """Trains until the preset's updates are done or its minutes are up, resuming from `checkpoint`."""
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
+        began = saved = time.monotonic()
+        while not self.finished:
+            self._update()
+            if report:
+                report(self.effort)
+            now = time.monotonic()
+            out_of_time = self.preset.minutes is not None and now - began >= 60 * self.preset.minutes
+            if checkpoint and (out_of_time or self.finished or now - saved > CHECKPOINT_SECONDS):
+                self._save(checkpoint)
+                saved = now
+            if out_of_time:
+                return
+
+    def model(self) -> Model:
+        facts: dict[str, object] = {**asdict(self.effort), "device": self.device}
+        if self.start:
+            facts["started_from"] = self.start.training
+        weights = self.recipe.weights(self.average.eval(), self.records)
+        return Model.create(self.recipe.name, self.recipe.codec, self.recipe.config, weights, facts)
+
+    def _update(self) -> None:
+        effort, preset, began = self.effort, self.preset, time.process_time()
+        effort.updates += 1
+        done = effort.updates / preset.updates
+        for group in self.optimiser.param_groups:
+            group["lr"] = preset.learning_rate * min(done / 0.02, 1, 0.02 + (1 - done) / 0.6)
+        # Seeding by update number makes a resumed run see the batches that an unbroken one would.
+        seed = effort.updates + (int.from_bytes(self.start.id) if self.start else 0)
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
+            loss = self.loss(self.network, preset.batch, torch.Generator(self.device).manual_seed(seed))
+        self.optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1, error_if_nonfinite=True)
+        self.optimiser.step()
+        newest = 1 / (1 + effort.updates / 50)  # the average spans about the last 2% of the updates
+        for average, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+            average.lerp_(weight.detach(), newest)
+        effort.loss += (loss.item() - effort.loss) / min(effort.updates, 100)
+        effort.examples += preset.batch
+        effort.cpu_seconds += time.process_time() - began
+
+    def _identity(self) -> str:
+        return json.dumps([self.recipe.name, self.recipe.config, self.start and self.start.id.hex()])
+
+    def _save(self, checkpoint: Path) -> None:
+        groups = {"network": self.network.state_dict(), "average": self.average.state_dict()}
+        groups |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
+        tensors = {f"{g}/{name}": value.contiguous() for g in groups for name, value in groups[g].items()}
+        facts = {"identity": self._identity(), "effort": json.dumps(asdict(self.effort))}
+        partial = checkpoint.with_name(checkpoint.name + ".partial")
+        safetensors.torch.save_file(tensors, partial, facts)
+        partial.replace(checkpoint)
+
+    def _resume(self, checkpoint: Path) -> None:
+        groups: dict[str, dict[str, torch.Tensor]] = {}
+        try:
+            with safetensors.safe_open(checkpoint, "pt") as file:
+                facts = file.metadata() or {}
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    group, _, name = key.partition("/")
+                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{checkpoint} is not a checkpoint ({error})") from error
+        if facts.get("identity") != self._identity():
+            raise InputError(f"{checkpoint} belongs to another recipe; move it or choose another output")
+        self.effort = Effort(**json.loads(facts["effort"]))
+        self.network.load_state_dict(groups.pop("network"))
+        self.average.load_state_dict(groups.pop("average"))
+        moments = {int(index): state for index, state in groups.items()}
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})

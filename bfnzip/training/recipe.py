@@ -1,0 +1,50 @@
+"""What a recipe supplies to the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Generator, Tensor, nn
+
+from bfnzip.codecs.layers import stored_weights
+
+Loss = Callable[[nn.Module, int, Generator], Tensor]
+"""The mean loss of a network on a fresh batch of the given size. All chance comes from the generator."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    updates: int
+    batch: int
+    learning_rate: float
+    weight_decay: float = 0.01
+    minutes: float | None = None  # a run stops at a checkpoint after this long
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """How one shipped model is made. `presets` has the keys "cpu" and "gpu"."""
+
+    name: str
+    codec: str
+    config: Mapping[str, Any]
+    presets: Mapping[str, Preset]
+
+    @abstractmethod
+    def read(self, folder: Path) -> list[np.ndarray]:
+        """The training data in `folder`, as records of at most 20 MB each. Never test data."""
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """An untrained network."""
+
+    @abstractmethod
+    def loss(self, records: list[np.ndarray], device: str) -> Loss:
+        """The training loss on `records`, which may be only some of those that `read` gives."""
+
+    def weights(self, network: nn.Module, records: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """What the model file holds."""
+        return stored_weights(network)
