@@ -1,0 +1,6 @@
+"""bfnzip: learned lossless compression with Bayesian Flow Networks and discrete flows."""
+
+from bfnzip.compressor.api import compress, decompress, open
+from bfnzip.errors import ArchiveError, BfnzipError, InputError, ModelError
+
+__all__ = ["ArchiveError", "BfnzipError", "InputError", "ModelError", "compress", "decompress", "open"]

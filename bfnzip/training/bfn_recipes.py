@@ -91,5 +91,8 @@ MNIST_BFN = BinarizedMnist(
             "grid": [7, 7],
         },
     },
-    presets={"cpu": Preset(52_000, 32, 2e-3, weight_decay=0.05), "gpu": Preset(100_000, 512, 2e-3, minutes=9)},
+    presets={
+        "cpu": Preset(52_000, 32, 2e-3, weight_decay=0.05),
+        "gpu": Preset(100_000, 512, 2e-3, minutes=9),
+    },
 )

@@ -31,7 +31,7 @@ class Effort:
 
 
 class Trainer:
-    """Trains `recipe`'s network, from scratch or from `start`. `bfloat16` is always on for CUDA."""
+    """Trains `recipe`'s network, from `checkpoint` if it exists, else from `start` or from scratch."""
 
     def __init__(
         self,
@@ -42,11 +42,12 @@ class Trainer:
         device: str = "cpu",
         bfloat16: bool = False,
         start: Model | None = None,
+        checkpoint: Path | None = None,
     ) -> None:
         check_device(device)
         self.recipe, self.preset, self.records, self.device = recipe, preset, records, device
         self.bfloat16 = bfloat16 or device == "cuda"
-        self.start = start
+        self.start, self.checkpoint = start, checkpoint
         self.effort = Effort()
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
@@ -54,21 +55,23 @@ class Trainer:
         if start is not None:
             if start.config.get("network") != recipe.config.get("network") or start.codec != recipe.codec:
                 raise ModelError(f"{start.name} does not have the architecture of {recipe.name}")
-            load_weights(self.network, {name: start.weights[name] for name in self.network.state_dict()}, device)
+            load_weights(
+                self.network, {name: start.weights[name] for name in self.network.state_dict()}, device
+            )
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), betas=(0.9, 0.98), weight_decay=preset.weight_decay, fused=True
         )
         self.loss = recipe.loss(records, device)
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
 
     @property
     def finished(self) -> bool:
         return self.effort.updates >= self.preset.updates
 
-    def run(self, checkpoint: Path | None = None, report: Callable[[Effort], None] | None = None) -> None:
-        """Trains until the preset's updates are done or its minutes are up, resuming from `checkpoint`."""
-        if checkpoint and checkpoint.exists():
-            self._resume(checkpoint)
+    def run(self, report: Callable[[Effort], None] | None = None) -> None:
+        """Trains until the preset's updates are done or its minutes are up."""
         began = saved = time.monotonic()
         while not self.finished:
             self._update()
@@ -76,8 +79,8 @@ class Trainer:
                 report(self.effort)
             now = time.monotonic()
             out_of_time = self.preset.minutes is not None and now - began >= 60 * self.preset.minutes
-            if checkpoint and (out_of_time or self.finished or now - saved > CHECKPOINT_SECONDS):
-                self._save(checkpoint)
+            if self.checkpoint and (out_of_time or self.finished or now - saved > CHECKPOINT_SECONDS):
+                self._save(self.checkpoint)
                 saved = now
             if out_of_time:
                 return

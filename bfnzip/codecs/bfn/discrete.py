@@ -54,7 +54,9 @@ class DiscreteBFN(nn.Module):
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "DiscreteBFN":
         classes = config["classes"]
-        return cls(GridNetwork(classes, classes, **config["network"]), classes, Schedule(**config["schedule"]))
+        return cls(
+            GridNetwork(classes, classes, **config["network"]), classes, Schedule(**config["schedule"])
+        )
 
     def evidence(self, theta: Tensor, progress: Tensor) -> Tensor:
         features = (theta - 1 / self.classes) * math.sqrt(2 * self.classes)

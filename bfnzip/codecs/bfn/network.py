@@ -41,6 +41,8 @@ class GridNetwork(nn.Module):
         grid: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
+        if len(dilations) > 256 or max(dilations) * max(kernel) > 256:
+            raise ValueError("the network is too deep or reaches too far")
         window = (kernel[0], kernel[1])
         self.patch = patch
         self.embed = Conv(inputs * patch**2, width, window)
@@ -61,4 +63,8 @@ class GridNetwork(nn.Module):
         for block, time in zip(self.blocks, times, strict=True):
             x = block(x, time)
         x = self.read(self.norm(x))
-        return x.reshape(batch, rows, columns, patch, patch, -1).transpose(2, 3).reshape(batch, height, width, -1)
+        return (
+            x.reshape(batch, rows, columns, patch, patch, -1)
+            .transpose(2, 3)
+            .reshape(batch, height, width, -1)
+        )

@@ -1,0 +1,1 @@
+"""Benchmarks. Each is a module: `python -m bench.NAME DATA_FOLDER`."""

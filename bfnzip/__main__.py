@@ -1,0 +1,3 @@
+from bfnzip.cli import main
+
+main()

@@ -1,0 +1,211 @@
+"""models, train, evaluate and sample. Each imports torch only once it runs."""
+
+import dataclasses
+import io
+import math
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+
+from bfnzip.cli import common
+from bfnzip.cli.common import progress_bar, say
+from bfnzip.codecs.job import Job
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import Pixels
+from bfnzip.compressor import files, groups, store, stream
+from bfnzip.compressor.options import CompressOptions
+from bfnzip.compressor.source import Source
+from bfnzip.errors import InputError
+from bfnzip.training.studies import Study, study_of
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+steps_option = click.option("--steps", type=click.IntRange(1), help="Steps of a BFN.  [default: the model's]")
+seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, show_default=True)
+
+
+@click.command()
+@click.argument("name", required=False)
+def models(name: str | None) -> None:
+    """List the shipped models, or print the card of the one called NAME."""
+    if name is not None:
+        if name not in store.catalogue():
+            raise InputError(f"the shipped models are {', '.join(store.catalogue())}")
+        click.echo((store.SHIPPED / f"{name}.md").read_text("utf-8"), nl=False)
+        return
+    click.echo(f"{'name':16}{'codec':7}{'id':10}{'bytes':>10}  for")
+    for model in map(store.shipped, store.catalogue()):
+        purpose = (store.SHIPPED / f"{model.name}.md").read_text("utf-8").splitlines()[2]
+        codec = groups.entry_of(model).choice
+        click.echo(f"{model.name:16}{codec:7}{model.id.hex():10}{len(model.content):10,}  {purpose}")
+
+
+@click.command()
+@click.argument("name", metavar="RECIPE")
+@click.option(
+    "--data", type=FOLDER, required=True, help="A folder that holds the recipe's data set, or shards."
+)
+@click.option("-o", "--output", type=FILE, help="The model file.  [default: RECIPE.safetensors]")
+@click.option("--preset", type=click.Choice(["cpu", "gpu"]), help="[default: the one for the device]")
+@click.option("--updates", type=click.IntRange(1), help="Train this long in all.  [default: the preset's]")
+@click.option("--minutes", type=click.FloatRange(0), help="Stop at a checkpoint after this long.")
+@click.option("--start-from", metavar="NAME|PATH", help="Begin with this model's weights.")
+@click.option("--bfloat16", is_flag=True, help="Mixed precision, for CPUs that have it. CUDA always uses it.")
+@click.option(
+    "--write-shards", type=FOLDER, help="Only save the training data there, in files of up to 20 MB."
+)
+@common.force_option
+@common.quiet_option
+@common.jobs_option
+@common.device_option
+def train(
+    name: str,
+    data: Path,
+    output: Path | None,
+    preset: str | None,
+    updates: int | None,
+    minutes: float | None,
+    start_from: str | None,
+    bfloat16: bool,
+    write_shards: Path | None,
+    force: bool,
+    quiet: bool,
+    jobs: int | None,
+    device: str,
+) -> None:
+    """Train a model by the RECIPE of a shipped one. Run it again to resume from OUTPUT.checkpoint."""
+    from bfnzip.training import datasets
+    from bfnzip.training.loop import Trainer
+    from bfnzip.training.recipes import RECIPES
+
+    if name not in RECIPES:
+        raise InputError(f"there is no recipe {name}; there are {', '.join(RECIPES)}")
+    recipe, output = RECIPES[name], output or Path(f"{name}.safetensors")
+    if not write_shards:
+        files.check_free(output, force)
+    records = datasets.read_shards(data, name) or recipe.read(data)
+    if write_shards:
+        say(f"{write_shards}: {len(datasets.write_shards(records, write_shards, name))} shards", quiet)
+        return
+    plan = recipe.presets[preset or ("gpu" if device == "cuda" else "cpu")]
+    plan = dataclasses.replace(
+        plan, updates=updates or plan.updates, minutes=plan.minutes if minutes is None else minutes
+    )
+    start = store.load(start_from) if start_from else None
+    checkpoint = output.with_name(output.name + ".checkpoint")
+    trainer = Trainer(
+        recipe, plan, records, device=device, bfloat16=bfloat16, start=start, checkpoint=checkpoint
+    )
+    with progress_bar(name, plan.updates, quiet, " updates", trainer.effort.updates) as advance:
+        trainer.run(lambda _: advance(1))
+    state = f"{trainer.effort.updates:,} of {plan.updates:,} updates, training loss {trainer.effort.loss:.4f}"
+    if not trainer.finished:
+        say(f"{checkpoint}: {state}; run the command again to go on", quiet)
+        return
+    with files.atomic_output(output, force, durable=True) as file:
+        file.write(trainer.model().content)
+    checkpoint.unlink()
+    say(f"{output}: {state}", quiet)
+
+
+@click.command()
+@click.argument("name", metavar="FILE")
+@click.option("--model", "model_name", metavar="NAME|PATH", required=True)
+@steps_option
+@click.option(
+    "--passes", type=click.IntRange(2), default=16, show_default=True, help="Draws for each BFN bound."
+)
+@seed_option
+@common.quiet_option
+@common.jobs_option
+@common.device_option
+def evaluate(
+    name: str,
+    model_name: str,
+    steps: int | None,
+    passes: int,
+    seed: int,
+    quiet: bool,
+    jobs: int | None,
+    device: str,
+) -> None:
+    """Print a model's losses on FILE: bounds and likelihoods, not file sizes."""
+    model, study = _study(model_name, "evaluate", device)
+    with files.open_source(name) as file:
+        parts = stream.parts_for(Source(file.read), CompressOptions(model=model_name))
+    with progress_bar(name, 100, quiet, "%") as advance:
+        figures = study.evaluate(
+            model, parts, Job(steps=steps, device=device, progress=advance, weight=100), passes, seed
+        )
+    click.echo("\n".join(map(str, figures)))
+
+
+@click.command()
+@click.option("--model", "model_name", metavar="NAME|PATH", required=True)
+@click.option("-n", "--count", type=click.IntRange(1, 1024), help="How many images or lines of text.")
+@click.option("-o", "--output", type=FILE, help="Write here. Images go to a PNG grid, so they need it.")
+@steps_option
+@seed_option
+@common.force_option
+@common.quiet_option
+@common.jobs_option
+@common.device_option
+def sample(
+    model_name: str,
+    count: int | None,
+    output: Path | None,
+    steps: int | None,
+    seed: int,
+    force: bool,
+    quiet: bool,
+    jobs: int | None,
+    device: str,
+) -> None:
+    """Draw new text or images from a model."""
+    model, study = _study(model_name, "sample", device)
+    if output:
+        files.check_free(output, force)
+    elif "alphabet" not in model.config:
+        raise InputError("images need a file; name a PNG with -o")
+    began = time.monotonic()
+    with progress_bar(model.name, 100, quiet, "%") as advance:
+        drawn = study.sample(
+            model, count, Job(steps=steps, device=device, progress=advance, weight=100), seed
+        )
+    content = drawn if isinstance(drawn, bytes) else _png_grid(drawn)
+    if output is None:
+        click.echo(content, nl=False)
+        return
+    with files.atomic_output(output, force) as file:
+        file.write(content)
+    say(f"{output}: samples of {model.name}, {time.monotonic() - began:.1f} s", quiet)
+
+
+def _study(model_name: str, function: str, device: str) -> tuple[Model, Study]:
+    model = store.load(model_name)
+    if (study := study_of(model, function)) is None:
+        raise InputError(
+            f"{function} does not apply to {model.name}, which learns as it codes; compress a file instead"
+        )
+    from bfnzip.codecs.exact import check_device
+
+    check_device(device)
+    return model, study
+
+
+def _png_grid(pixels: Pixels) -> bytes:
+    from PIL import Image
+
+    count, height, width, channels, depth = pixels.shape
+    columns = math.ceil(math.sqrt(count))
+    tiles = np.pad(pixels.samples * (255 // (2**depth - 1)), [(0, -count % columns), (0, 0), (0, 0), (0, 0)])
+    grid = (
+        tiles.reshape(-1, columns, height, width, channels)
+        .swapaxes(1, 2)
+        .reshape(-1, columns * width, channels)
+    )
+    content = io.BytesIO()
+    Image.fromarray(grid[..., 0] if channels == 1 else grid).save(content, "PNG")
+    return content.getvalue()

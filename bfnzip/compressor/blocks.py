@@ -1,0 +1,134 @@
+"""A block's payload: the layout of its tree, then the groups that hold the leaves. See docs/format.md."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from bfnzip.codecs.job import Job
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import Part, PixelShape, Shape, shape_of, size_of
+from bfnzip.codecs.wire import Fields, sized, varints
+from bfnzip.compressor import groups
+from bfnzip.compressor.choice import Choice, DirectCoding
+from bfnzip.compressor.cutter import IN_A_ROW, Leaf, Tree, leaves
+from bfnzip.compressor.formats import FORMATS
+from bfnzip.compressor.formats.piece import MALFORMED
+from bfnzip.compressor.limits import BLOCK_LIMIT, NESTING_LIMIT, NODE_COST, PIECE_LIMIT
+from bfnzip.errors import ArchiveError
+
+# A node's tag is its kind plus KINDS times its format (for a branch) or its group (for a leaf).
+BRANCH, BYTES, PIXELS = range(3)
+KINDS = 8
+MAX_GROUPS = 64
+
+
+def encode(tree: Tree, original: bytes, choice: Choice, job: Job) -> bytes:
+    nodes = list(leaves(tree))
+    payload = _encode_with(tree, dict(zip(nodes, choice.assign(nodes), strict=True)), job)
+    if choice.codec != "auto":
+        return payload
+    plain = Leaf(original)
+    return min(payload, _encode_with(plain, {plain: None}, replace(job, level="fast").share(0)), key=len)
+
+
+def _encode_with(tree: Tree, models: Mapping[Leaf, Model | None], job: Job) -> bytes:
+    members: dict[Model | None, list[Part]] = {}
+
+    def layout(node: Tree) -> bytes:
+        if not isinstance(node, Leaf):
+            head = varints(BRANCH + KINDS * node.format, node.size, len(node.children))
+            return head + b"".join(map(layout, node.children))
+        shape = shape_of(node.part)
+        if shape == 0:
+            return varints(BYTES, 0)  # empty, so in no group
+        members.setdefault(models[node], []).append(node.part)
+        tag = KINDS * list(members).index(models[node])
+        return varints(tag + BYTES, shape) if isinstance(shape, int) else varints(tag + PIXELS, *shape)
+
+    head = layout(tree)
+    shares = _shares([list(map(shape_of, parts)) for parts in members.values()], job, {})
+    coded = [
+        groups.encode(parts, model, share)
+        for (model, parts), share in zip(members.items(), shares, strict=True)
+    ]
+    return b"".join([head, *map(sized, coded[:-1]), *coded[-1:]])
+
+
+def _shares(members: Sequence[Sequence[Shape]], job: Job, given: Mapping[bytes, Model]) -> list[Job]:
+    """A job for each group."""
+    sizes = [sum(map(size_of, shapes)) for shapes in members]
+    job = replace(job, direct=DirectCoding(job, given))
+    return [job.share(size / sum(sizes)) for size in sizes]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node of a parsed layout. `number` is a branch's format or a leaf's group."""
+
+    shape: Shape
+    number: int
+    children: Sequence["Node"] | None = None
+
+
+class Block:
+    """A payload whose layout has been read and found within the limits. Nothing is decoded yet."""
+
+    def __init__(self, payload: bytes) -> None:
+        fields = Fields(payload)
+        self.members: list[list[Shape]] = []
+        self.formats: list[str] = []
+        self._room = BLOCK_LIMIT
+        self._root = self._read_node(fields, 0)
+        self.size = size_of(self._root.shape)
+        stored = [fields.sized() for _ in self.members[:-1]] + [fields.rest() for _ in self.members[-1:]]
+        self.groups = [groups.Group.parse(data) for data in stored]
+
+    def decode(self, given: Mapping[bytes, Model], job: Job) -> bytes:
+        work = zip(self.groups, self.members, _shares(self.members, job, given), strict=True)
+        original = self._join(
+            self._root, [iter(group.decode(shapes, given, share)) for group, shapes, share in work]
+        )
+        if not isinstance(original, bytes):
+            raise ArchiveError("damaged archive: a block holds no bytes")
+        return original
+
+    def _read_node(self, fields: Fields, depth: int) -> Node:
+        number, kind = divmod(fields.number("a node's tag", 0, KINDS * MAX_GROUPS - 1), KINDS)
+        if kind > PIXELS or (kind == BRANCH and number != IN_A_ROW and number not in FORMATS):
+            raise ArchiveError("the archive holds a file type that needs a newer bfnzip")
+        shape: Shape
+        if kind == PIXELS:
+            sides = [fields.number("an image's size", 1, PIECE_LIMIT) for _ in range(3)]
+            shape = PixelShape._make(
+                [*sides, fields.number("channels", 1, 4), fields.number("a depth", 1, 16)]
+            )
+        else:
+            shape = fields.number("a part's size", 0, BLOCK_LIMIT)
+        self._room -= NODE_COST + size_of(shape)
+        if self._room < 0 or depth > 2 * NESTING_LIMIT + 1:
+            raise ArchiveError("damaged archive: a block is over the limits on size or nesting")
+        if kind == BRANCH:
+            if number != IN_A_ROW and FORMATS[number].name not in self.formats:
+                self.formats.append(FORMATS[number].name)
+            count = fields.number("a number of parts", 0, len(fields))
+            return Node(shape, number, [self._read_node(fields, depth + 1) for _ in range(count)])
+        if shape != 0:
+            if number > len(self.members):
+                raise ArchiveError("damaged archive: its groups are out of order")
+            self.members += [[]] if number == len(self.members) else []
+            self.members[number].append(shape)
+        return Node(shape, number)
+
+    def _join(self, node: Node, decoded: Sequence[Iterator[Part]]) -> Part:
+        if node.children is None:
+            return b"" if node.shape == 0 else next(decoded[node.number])
+        parts: list = [self._join(child, decoded) for child in node.children]
+        size = size_of(node.shape)
+        try:
+            data = (
+                b"".join(parts) if node.number == IN_A_ROW else FORMATS[node.number].format.join(parts, size)
+            )
+        except MALFORMED as error:
+            raise ArchiveError("damaged archive: a file's parts do not fit together") from error
+        if not isinstance(data, bytes) or len(data) != size:
+            raise ArchiveError("damaged archive: a file's parts have the wrong length")
+        return data

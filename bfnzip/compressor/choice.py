@@ -1,0 +1,100 @@
+"""Which model codes which part."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from bfnzip.codecs.job import Job
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
+from bfnzip.compressor import groups, store
+from bfnzip.compressor.cutter import Leaf
+from bfnzip.compressor.options import CompressOptions
+from bfnzip.errors import ArchiveError, InputError
+
+
+def default_model(part: Part, level: str) -> Model | None:
+    """What `auto` picks. None stands for zstd or stored."""
+    return None
+
+
+class Choice:
+    """The models that the options ask for, if any, and the defaults for the rest."""
+
+    def __init__(self, options: CompressOptions) -> None:
+        self.options = options
+        self.named = None if options.model is None else store.load(options.model)
+        self.codec = groups.entry_of(self.named).choice if self.named else options.codec
+        if options.codec not in ("auto", self.codec):
+            raise InputError(f"model {options.model} is for the codec {self.codec}, not {options.codec}")
+        if options.steps is not None and self.codec != "bfn":
+            raise InputError("steps apply only to the codec bfn")
+        ours = [
+            name
+            for name, facts in store.catalogue().items()
+            if groups.CODECS[facts["codec"]].choice == self.codec
+        ]
+        self.asked = [self.named] if self.named else [store.shipped(name) for name in ours]
+
+    def admits(self, file_type: str) -> bool:
+        return self.codec != "zstd"
+
+    def takes(self, part: Part) -> bool:
+        """Whether a typed part is of use. If not, the codec that was asked for gets the file's own bytes."""
+        return not self.asked or any(_suits(part, model) for model in self.asked)
+
+    def assign(self, leaves: Sequence[Leaf]) -> list[Model | None]:
+        """A model for each leaf of a block. What was asked for must take the larger share of the content."""
+        models: list[Model | None] = []
+        taken = refused = 0
+        worst = (0, "")
+        for leaf in leaves:
+            size = size_of(shape_of(leaf.part))
+            model = None
+            if self.asked and size and not leaf.leftover:
+                model, reason = self._asked_model(leaf.part)
+                if model:
+                    taken += size
+                else:
+                    refused, worst = refused + size, max(worst, (size, reason))
+            models.append(
+                model or (None if self.codec == "zstd" else default_model(leaf.part, self.options.level))
+            )
+        if refused > taken:
+            raise InputError(worst[1])
+        return models
+
+    def _asked_model(self, part: Part) -> tuple[Model | None, str]:
+        reasons = []
+        for model in self.asked:
+            reason = (
+                groups.codec_of(model).refusal(part, model)
+                if _suits(part, model)
+                else "it is of another kind"
+            )
+            if reason is None:
+                return model, ""
+            reasons.append(f"{model.name} cannot represent this input: {reason}")
+        return None, "; ".join(reasons)
+
+
+def _suits(part: Part, model: Model) -> bool:
+    return isinstance(shape_of(part), groups.entry_of(model).shapes)
+
+
+@dataclass(frozen=True)
+class DirectCoding:
+    """The `Direct` of a job: a group of one part, coded as `auto` would at the default level."""
+
+    job: Job
+    given: Mapping[bytes, Model]
+
+    def encode(self, part: Part) -> bytes:
+        return groups.encode(
+            [part], default_model(part, "default"), replace(self.job, level="default").share(0)
+        )
+
+    def decode(self, data: bytes, shape: Shape) -> Part:
+        group = groups.Group.parse(data)
+        if group.codec == "bfn":
+            raise ArchiveError("damaged archive: a BFN borrows from a BFN")
+        return group.decode([shape], self.given, self.job.share(0))[0]

@@ -1,0 +1,30 @@
+"""File types. Each is a module that follows `piece.Format`, and a line in FORMATS."""
+
+import importlib
+import re
+from typing import NamedTuple, cast
+
+from bfnzip.compressor.formats.piece import Format
+
+SIGNATURE_BYTES = 512
+
+
+class FileType(NamedTuple):
+    name: str  # also its module's name
+    signature: bytes  # a regular expression for the first bytes; the module is imported only on a match
+
+    @property
+    def format(self) -> Format:
+        return cast(Format, importlib.import_module(f"{__name__}.{self.name}"))
+
+    def matches(self, head: bytes) -> bool:
+        return re.match(self.signature, head, re.DOTALL) is not None
+
+
+# Archives hold these numbers.
+FORMATS = {
+    1: FileType("idx", rb"\0\0\x08[\x03\x04]"),
+    2: FileType("npy", rb"\x93NUMPY"),
+    3: FileType("pnm", rb"P[4-7][\s#]"),
+    4: FileType("bmp", rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0"),
+}

@@ -1,0 +1,46 @@
+"""The contract between a file type and the compressor."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from bfnzip.codecs.parts import Part
+from bfnzip.compressor.source import Source
+from bfnzip.errors import ArchiveError
+
+# What `split` and `join` may raise on bytes that are not what they should be.
+MALFORMED = (ArchiveError, ArithmeticError, LookupError, TypeError, ValueError, struct.error)
+
+
+@dataclass(frozen=True)
+class Content:
+    """Bytes that may be a file of some type themselves, and are split again. `join` gets plain bytes.
+
+    With `continues`, they carry on from the last Content of this file's earlier pieces.
+    """
+
+    data: bytes
+    continues: bool = False
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The next `size` bytes of a file, taken apart. Parts that are plain `bytes` are not split again."""
+
+    size: int
+    parts: Sequence[Part | Content]
+
+
+class Format(Protocol):
+    def split(self, source: Source) -> Iterator[Piece]:
+        """Cuts the file at the front of `source` into pieces of about BLOCK_TARGET, ending on records.
+
+        Only peek: the compressor consumes each piece, and resumes this only when more bytes are at hand.
+        To decline, or to stop, return or raise one of MALFORMED; what is left is looked at afresh.
+        A peek also comes up short where an enclosing piece ends. The file then carries on in the next
+        one, so yield the bytes at hand, with any part of a record as plain bytes.
+        """
+
+    def join(self, parts: Sequence[Any], size: int) -> bytes:
+        """The `size` bytes of one piece, from its parts alone. The parts are untrusted."""

@@ -1,0 +1,82 @@
+"""What several test files need: inputs, the command line, and damaged archives."""
+
+import io
+import os
+import pydoc_data.topics
+import re
+import subprocess
+import sys
+
+import numpy as np
+
+import bfnzip
+from bfnzip.compressor import container
+from bfnzip.compressor.info import inspect
+
+# Settings under which a process uses other vector instructions and thread counts than this one.
+OTHER_MACHINE = {
+    "ATEN_CPU_CAPABILITY": "default",
+    "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+    "ONEDNN_MAX_CPU_ISA": "SSE41",
+    "NUMBA_CPU_NAME": "generic",
+    "NPY_DISABLE_CPU_FEATURES": " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", [])),
+    "OMP_NUM_THREADS": "3",
+}
+
+
+def prose(size):
+    """Real English: Python's own help texts."""
+    return "\n".join(pydoc_data.topics.topics.values()).encode()[:size]
+
+
+def text8(size):
+    return re.sub(rb"[^a-z]+", b" ", prose(3 * size).lower())[:size]
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def run(*arguments, input=b"", env=None, **options):
+    """The command line, in a fresh process."""
+    command = [sys.executable, "-m", "bfnzip", *map(str, arguments)]
+    return subprocess.run(command, input=input, capture_output=True, env=os.environ | (env or {}), **options)
+
+
+def info(archive):
+    return inspect(io.BytesIO(archive).read)
+
+
+def round_trip(data, **options):
+    """Checks that `data` comes back, and gives what its archive holds."""
+    archive = bfnzip.compress(data, **options)
+    assert bfnzip.decompress(archive) == data
+    return info(archive)
+
+
+def frames(archive):
+    return list(container.FrameReader(io.BytesIO(archive).read))
+
+
+def with_payload(archive, payload):
+    """A one-block archive with another payload, and its CRC repaired."""
+    (frame,) = frames(archive)
+    return container.FrameWriter().frame(frame.kind, payload, frame.digest)
+
+
+def check_damage_is_caught(data, trials, **options):
+    """Damages the payload under a repaired CRC: each trial must give an error or the original."""
+    archive, rng = bfnzip.compress(data, **options), np.random.default_rng(0)
+    (frame,) = frames(archive)
+    caught = 0
+    for trial in range(trials):
+        payload = bytearray(frame.payload)
+        reach = len(payload) if trial % 2 else min(len(payload), 48)  # headers get half of the trials
+        payload[rng.integers(reach)] ^= 1 << int(rng.integers(8))
+        try:
+            assert bfnzip.decompress(with_payload(archive, bytes(payload)), max_size=4 * len(data)) == data
+        except bfnzip.BfnzipError:
+            caught += 1
+    assert caught > trials / 2
