@@ -11,9 +11,17 @@ from bfnzip.compressor.cutter import Leaf
 from bfnzip.compressor.options import CompressOptions
 from bfnzip.errors import ArchiveError, InputError
 
+FEW_BYTES = 80  # a model saves too little on fewer to be worth loading
 
-def default_model(part: Part, level: str) -> Model | None:
-    """What `auto` picks. None stands for zstd or stored."""
+
+def _mix_model(level: str) -> Model:
+    return store.shipped("mix-fast" if level == "fast" else "mix")
+
+
+def default_model(part: Part, level: str, company: int = 0) -> Model | None:
+    """What `auto` picks. None stands for zstd or stored. `company` counts the block's plain bytes."""
+    if isinstance(part, bytes):
+        return _mix_model(level) if max(len(part), company) >= FEW_BYTES else None
     return None
 
 
@@ -33,7 +41,10 @@ class Choice:
             for name, facts in store.catalogue().items()
             if groups.CODECS[facts["codec"]].choice == self.codec
         ]
-        self.asked = [self.named] if self.named else [store.shipped(name) for name in ours]
+        if self.named or self.codec == "mix":
+            self.asked = [self.named or _mix_model(options.level)]
+        else:
+            self.asked = [store.shipped(name) for name in ours]
 
     def admits(self, file_type: str) -> bool:
         return self.codec != "zstd"
@@ -56,12 +67,19 @@ class Choice:
                     taken += size
                 else:
                     refused, worst = refused + size, max(worst, (size, reason))
-            models.append(
-                model or (None if self.codec == "zstd" else default_model(leaf.part, self.options.level))
-            )
+            models.append(model)
         if refused > taken:
             raise InputError(worst[1])
-        return models
+        if self.codec == "zstd":
+            return models
+        pairs = list(zip(leaves, models, strict=True))
+        company = sum(len(leaf.part) for leaf, model in pairs if not model and isinstance(leaf.part, bytes))
+        return [model or self._default(leaf, company) for leaf, model in pairs]
+
+    def _default(self, leaf: Leaf, company: int) -> Model | None:
+        if self.codec == "mix" and isinstance(leaf.part, bytes):
+            return self.asked[0]
+        return default_model(leaf.part, self.options.level, company)
 
     def _asked_model(self, part: Part) -> tuple[Model | None, str]:
         reasons = []

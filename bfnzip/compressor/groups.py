@@ -24,6 +24,7 @@ STORED, ZSTD = 0, 1
 # By the name that model files give.
 CODECS = {
     "bfn": CodecEntry(2, "bfn", "bfn.codec", (int, PixelShape)),
+    "mix": CodecEntry(3, "mix", "mixing.codec", (int,)),
 }
 
 

@@ -1,0 +1,1 @@
+"""Context mixing: the codec for text and any other bytes. docs/text.md describes it."""

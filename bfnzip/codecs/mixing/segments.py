@@ -1,0 +1,53 @@
+"""Codes one segment. Its lanes are equal runs of it, which advance in lockstep and share all they learn.
+
+A decoder must call the entropy coder between any two steps, and lanes spread the cost of that call.
+"""
+
+import numpy as np
+
+from bfnzip.codecs.coder import RangeReader, RangeWriter
+from bfnzip.codecs.job import Job
+from bfnzip.codecs.mixing.network import advance
+from bfnzip.codecs.mixing.state import MARGIN, NODES, Design
+
+BATCH = 8192  # nibbles between reports of progress
+
+
+def _shape(size: int, design: Design) -> tuple[int, int]:
+    """The bytes of a lane, and the number of lanes. They follow the square, as small inputs lose most."""
+    lanes = min(max(size // design.lane_bytes, 1) ** 2, design.lanes)
+    return -(-size // lanes), lanes
+
+
+def nibbles_of(data: bytes, span: int, lanes: int) -> np.ndarray:
+    """In the order of coding, after one step of zeros. The last lanes are padded with zeros."""
+    grid = np.frombuffer(data.ljust(span * lanes, b"\0"), np.uint8).reshape(lanes, span).T
+    return np.concatenate([np.zeros(lanes, np.uint8), np.stack([grid >> 4, grid & 15], 1).ravel()])
+
+
+def encode(data: bytes, stride: int, design: Design, job: Job) -> bytes:
+    span, lanes = _shape(len(data), design)
+    walk, writer = design.start(span, lanes, stride), RangeWriter()
+    nibbles, total, batch = nibbles_of(data, span, lanes), 2 * span * lanes, BATCH // lanes * lanes
+    chances = np.empty((batch, NODES), np.float32)
+    for first in range(0, total, batch):
+        window = nibbles[first : first + batch + lanes].astype(np.int32)
+        count = len(window) - lanes
+        advance(*walk, window[:count], chances)
+        writer.code(chances[:count], window[lanes:])
+        job.advance(count / total)
+    return writer.finish()
+
+
+def decode(data: bytes, size: int, stride: int, design: Design, job: Job) -> bytes:
+    span, lanes = _shape(size, design)
+    walk, reader = design.start(span, lanes, stride), RangeReader(data)
+    nibbles, chances = np.zeros(lanes, np.int32), np.empty((lanes, NODES), np.float32)
+    for first in range(0, 2 * span, BATCH // lanes):
+        steps = min(BATCH // lanes, 2 * span - first)
+        for _ in range(steps):
+            advance(*walk, nibbles, chances)
+            nibbles = reader.code(chances, nibbles)
+        job.advance(steps / (2 * span))
+    advance(*walk, nibbles, chances)
+    return walk.seen[MARGIN : MARGIN + size].tobytes()
