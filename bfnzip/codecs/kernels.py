@@ -4,11 +4,14 @@ numba without fastmath neither reorders nor fuses float operations. Its disk cac
 change in this file, so delete the __pycache__ folders after making one.
 """
 
+import math
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from bfnzip.codecs import simd
 
 Function = TypeVar("Function", bound=Callable[..., object])
 f32 = np.float32
@@ -24,27 +27,44 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
 
 
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to the arrays that it passes on."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """A part of lean kernels that Python never calls, which spares compiling a wrapper for it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """float32 zeros that start on a cache line, where vectors load fastest."""
+    memory = np.zeros(math.prod(shape) + simd.LANES, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + math.prod(shape)].reshape(shape)
+
+
 @inline
-def exp(x: np.float32) -> np.float32:
-    """e^x to about 4e-6. x is held within 40 of zero, so that a product of two stays a normal number."""
-    power = min(max(f32(x), f32(-40)), f32(40)) * f32(1.442695041)
-    whole = np.floor(power + f32(0.5))
+def exp(x: Any) -> Any:
+    """e^x of a number or vector, to about 4e-6. x is held within 40 of zero, which rules out denormals."""
+    power = simd.clamp(x, -40, 40) * f32(1.442695041)
+    whole = simd.floor(power + f32(0.5))
     r = power - whole
     tail = f32(0.0555041087) + r * (f32(0.0096712876) + r * f32(0.0013400432))
     fraction = f32(1) + r * (f32(0.6931471806) + r * (f32(0.2402223760) + r * tail))
-    return fraction * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    return fraction * simd.two_to(whole)
 
 
 @inline
-def log(x: np.float32) -> np.float32:
-    """ln x to about 1e-6, for normal positive x."""
-    bits = f32(x).view(np.int32)
-    exponent = np.int32(bits - 0x3F3504F3) >> 23  # leaves a mantissa between sqrt(1/2) and sqrt(2)
-    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+def log(x: Any) -> Any:
+    """ln x of a number or vector, to about 1e-6, for x from 1e-37 to 1e37."""
+    exponent = simd.nearest_exponent(x)
+    mantissa = simd.single(x) * simd.two_to(f32(0) - exponent)
     z = (mantissa - f32(1)) / (mantissa + f32(1))
     square = z * z
     series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
-    return f32(exponent) * f32(0.6931471806) + z * series
+    return exponent * f32(0.6931471806) + z * series
 
 
 @kernel

@@ -12,6 +12,7 @@ from bfnzip.training import datasets
 from bfnzip.training.recipe import Loss, Preset, Recipe
 
 TEXT_LENGTH = 256
+BLOCK_MATRICES = r".*blocks.*weight"
 
 
 def spread(count: int, generator: Generator) -> Tensor:
@@ -71,7 +72,10 @@ TEXT8_BFN = Text8(
         "schedule": {"final_accuracy": 0.75, "pace": [0, 0.19, 0.28, 0.35, 0.41, 0.47, 0.54, 0.64, 1]},
         "network": {"width": 128, "hidden": 128, "kernel": [1, 3], "dilations": [1, 2, 1, 4, 1, 2, 1]},
     },
-    presets={"cpu": Preset(29_000, 8, 2.5e-3), "gpu": Preset(200_000, 256, 2e-3, minutes=9)},
+    presets={
+        "cpu": Preset(9000, 16, 3e-3, weight_decay=0.05, muon=BLOCK_MATRICES),
+        "gpu": Preset(200_000, 256, 2e-3, weight_decay=0.05, muon=BLOCK_MATRICES, minutes=9),
+    },
 )
 
 MNIST_BFN = BinarizedMnist(

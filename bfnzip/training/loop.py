@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -15,6 +16,7 @@ from bfnzip.codecs.exact import check_device
 from bfnzip.codecs.layers import load_weights
 from bfnzip.codecs.model import Model
 from bfnzip.errors import InputError, ModelError
+from bfnzip.training.muon import Muon
 from bfnzip.training.recipe import Preset, Recipe
 
 CHECKPOINT_SECONDS = 60
@@ -59,9 +61,16 @@ class Trainer:
                 self.network, {name: start.weights[name] for name in self.network.state_dict()}, device
             )
         self.average = copy.deepcopy(self.network).requires_grad_(False)
-        self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), betas=(0.9, 0.98), weight_decay=preset.weight_decay, fused=True
-        )
+        named = dict(self.network.named_parameters())
+        matrices = [
+            named.pop(name) for name in list(named) if preset.muon and re.fullmatch(preset.muon, name)
+        ]
+        self.optimisers = [
+            torch.optim.AdamW(
+                named.values(), betas=(0.9, 0.98), weight_decay=preset.weight_decay, fused=True
+            ),
+            Muon(matrices, preset.weight_decay, torch.bfloat16 if self.bfloat16 else torch.float32),
+        ]
         self.loss = recipe.loss(records, device)
         if checkpoint and checkpoint.exists():
             self._resume(checkpoint)
@@ -96,16 +105,17 @@ class Trainer:
         effort, preset, began = self.effort, self.preset, time.process_time()
         effort.updates += 1
         done = effort.updates / preset.updates
-        for group in self.optimiser.param_groups:
-            group["lr"] = preset.learning_rate * min(done / 0.02, 1, 0.02 + (1 - done) / 0.6)
+        rate = preset.learning_rate * min(done / 0.02, 1, 0.02 + (1 - done) / 0.6)
         # Seeding by update number makes a resumed run see the batches that an unbroken one would.
         seed = effort.updates + (int.from_bytes(self.start.id) if self.start else 0)
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
             loss = self.loss(self.network, preset.batch, torch.Generator(self.device).manual_seed(seed))
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1, error_if_nonfinite=True)
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
         newest = 1 / (1 + effort.updates / 50)  # the average spans about the last 2% of the updates
         for average, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
             average.lerp_(weight.detach(), newest)
@@ -114,11 +124,14 @@ class Trainer:
         effort.cpu_seconds += time.process_time() - began
 
     def _identity(self) -> str:
-        return json.dumps([self.recipe.name, self.recipe.config, self.start and self.start.id.hex()])
+        return json.dumps(
+            [self.recipe.name, self.recipe.config, self.preset.muon, self.start and self.start.id.hex()]
+        )
 
     def _save(self, checkpoint: Path) -> None:
         groups = {"network": self.network.state_dict(), "average": self.average.state_dict()}
-        groups |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
+        for number, optimiser in enumerate(self.optimisers):
+            groups |= {f"{number}.{index}": state for index, state in optimiser.state_dict()["state"].items()}
         tensors = {f"{g}/{name}": value.contiguous() for g in groups for name, value in groups[g].items()}
         facts = {"identity": self._identity(), "effort": json.dumps(asdict(self.effort))}
         partial = checkpoint.with_name(checkpoint.name + ".partial")
@@ -140,5 +153,6 @@ class Trainer:
         self.effort = Effort(**json.loads(facts["effort"]))
         self.network.load_state_dict(groups.pop("network"))
         self.average.load_state_dict(groups.pop("average"))
-        moments = {int(index): state for index, state in groups.items()}
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        for number, optimiser in enumerate(self.optimisers):
+            moments = {int(key[2:]): state for key, state in groups.items() if key.startswith(f"{number}.")}
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})

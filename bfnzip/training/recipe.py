@@ -21,6 +21,7 @@ class Preset:
     batch: int
     learning_rate: float
     weight_decay: float = 0.01
+    muon: str = ""  # a regular expression for the weights that Muon trains in place of AdamW
     minutes: float | None = None  # a run stops at a checkpoint after this long
 
 

@@ -1,0 +1,201 @@
+"""The recipes of the image codec's networks."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Generator, Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from bfnzip.codecs.flows.image.design import COMPONENTS, LOG_SCALE_RANGE, MEANS, SCALES, Design
+from bfnzip.codecs.parts import Pixels
+from bfnzip.training import datasets
+from bfnzip.training.image_features import ERROR, HIGHEST, HITS, LOWEST, WEIGHT, WIDTH, examples
+from bfnzip.training.recipe import Loss, Preset, Recipe
+
+NEVER = -1e4  # a logit
+
+
+class PlaneNetworks(nn.Module):
+    """The float form of `image.network`: a perceptron for each role, all trained at once."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        shapes = list(itertools.pairwise(design.widths))
+        self.layers = nn.ParameterList(
+            torch.randn(design.roles, *shape) * shape[0] ** -0.5 for shape in shapes
+        )
+        self.layers[-1].data *= 0.1
+
+    def forward(self, x: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        for weight in hidden:
+            x = (x @ weight).relu_()
+        return x @ last
+
+
+def log_likelihood(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Of the true values under the mixture in `image.mixture`. Both are (output or target, ...)."""
+    hits, lowest, highest = targets[HITS:WEIGHT], targets[LOWEST], targets[HIGHEST]
+    logits = torch.cat([outputs[:COMPONENTS], outputs[COMPONENTS:MEANS] + NEVER * (hits < 0)])
+    sharpness = (-outputs[SCALES : SCALES + COMPONENTS].clamp(*LOG_SCALE_RANGE)).exp()
+    middle, width = (targets[ERROR] - outputs[MEANS:SCALES]) * sharpness, targets[WIDTH] * sharpness
+    # sigmoid(a) - sigmoid(b) = sigmoid(a) sigmoid(-b) (1 - e^(b - a)), which does not cancel in the tails
+    logistics = logsigmoid(middle + width / 2) * (1 - highest) + logsigmoid(width / 2 - middle) * (1 - lowest)
+    logistics = logistics + (-(-width).expm1()).log() * ((1 - highest) * (1 - lowest))
+    return (logits.log_softmax(0) + torch.cat([logistics, NEVER * (hits < 1)])).clamp(min=-60).logsumexp(0)
+
+
+@dataclass(frozen=True)
+class ImageRecipe(Recipe):
+    stride: int  # one sample in this many becomes an example, so that all fit in memory
+
+    def read(self, folder: Path) -> list[np.ndarray]:
+        paths = [
+            path
+            for name in ("photos-train", "graphics-train")
+            for path in sorted(datasets.find(folder, name).iterdir())
+        ]
+        images = (Image.open(path) for path in paths)
+        return [
+            np.atleast_3d(image.convert("RGBA" if image.has_transparency_data else "RGB"))[None]
+            for image in images
+        ]
+
+    def views(self, records: list[np.ndarray]) -> Iterator[tuple[Pixels, int]]:
+        """Each image, turned one of eight ways, and then as the other kinds of image that people have."""
+        rng = np.random.default_rng(0)
+        for number, samples in enumerate(records):
+            samples = np.rot90(samples[:, :: rng.choice([1, -1])], rng.integers(4), (1, 2))
+            stride = self.stride * max(round((samples[..., 0].size / 2**18) ** 0.5), 1) | 1
+            yield Pixels(samples, 8), stride
+            luma = samples[..., :3] @ np.array([[0.299], [0.587], [0.114]])
+            if number % 2:
+                yield Pixels(luma.round().astype(np.uint8), 8), stride // 2 | 1
+            elif number % 10 == 0:
+                depth = int(rng.choice([1, 1, 1, 2, 4]))
+                yield Pixels(luma.astype(np.uint8) >> 8 - depth, depth), stride
+            elif number % 10 == 2:
+                depth = int(rng.choice([12, 16]))
+                height, width = (side // 2 * 2 for side in samples.shape[1:3])
+                halved = (
+                    samples[:, :height, :width, :3].reshape(1, height // 2, 2, width // 2, 2, 3).mean((2, 4))
+                )
+                deep = (halved + rng.random(halved.shape)) * 2 ** (depth - 8)
+                yield Pixels(deep[..., : rng.choice([1, 3])].astype(np.uint16), depth), stride
+            elif number % 20 == 4:
+                yield (
+                    Pixels(
+                        np.asarray(Image.fromarray(samples[0, ..., :3]).quantize().convert("RGB"))[None], 8
+                    ),
+                    stride,
+                )
+
+    def network(self) -> nn.Module:
+        return PlaneNetworks(Design(**self.config["network"]))
+
+    def loss(self, records: list[np.ndarray], device: str) -> Loss:
+        found = examples(Design(**self.config["network"]), self.views(records))
+        by_role = [[torch.from_numpy(array).to(device) for array in role] for role in found]
+
+        def loss(network: nn.Module, batch: int, generator: Generator) -> Tensor:
+            features, targets = [], []
+            for all_features, all_targets in by_role:
+                rows = torch.randint(len(all_targets), (batch,), generator=generator, device=device)
+                features.append(all_features.index_select(0, rows).float())
+                targets.append(all_targets.index_select(0, rows))
+            outputs = network(torch.stack(features)).float().permute(2, 0, 1).contiguous()
+            truth = torch.stack(targets).permute(2, 0, 1).contiguous()
+            return -(log_likelihood(outputs, truth) * truth[WEIGHT]).mean()
+
+        return loss
+
+
+class Cifar10(ImageRecipe):
+    def read(self, folder: Path) -> list[np.ndarray]:
+        return datasets.cifar10(folder)
+
+    def views(self, records: list[np.ndarray]) -> Iterator[tuple[Pixels, int]]:
+        return ((Pixels(samples, 8), self.stride) for samples in records)
+
+
+def _presets(updates: int, learning_rate: float) -> dict[str, Preset]:
+    return {"cpu": Preset(updates, 1024, learning_rate), "gpu": Preset(200_000, 16_384, 2e-3, minutes=9)}
+
+
+IMAGE_FAST = ImageRecipe(
+    name="image-fast",
+    codec="image",
+    config={
+        "network": {
+            "values": [4, 2],
+            "errors": [4, 1],
+            "fits": [[9, 0.9]],
+            "matches": [0, 6],
+            "hidden": [16],
+            "memories": [],
+            "learning_rate": 0,
+        }
+    },
+    presets=_presets(30_000, 6e-3),
+    stride=31,
+)
+
+IMAGE_FLOW = ImageRecipe(
+    name="image-flow",
+    codec="image",
+    config={
+        "network": {
+            "values": [12, 6],
+            "errors": [10, 4],
+            "fits": [[18, 0.93]],
+            "matches": [0, 2, 6, 16],
+            "hidden": [64, 32],
+            "memories": [0, 4],
+            "learning_rate": 5e-4,
+        }
+    },
+    presets=_presets(150_000, 4e-3),
+    stride=11,
+)
+
+IMAGE_BEST = ImageRecipe(
+    name="image-best",
+    codec="image",
+    config={
+        "network": {
+            "values": [21, 12],
+            "errors": [16, 8],
+            "fits": [[21, 0.95], [12, 0.8]],
+            "matches": [0, 2, 6, 21],
+            "hidden": [192, 128, 64],
+            "memories": [0, 2, 4, 6],
+            "learning_rate": 3e-4,
+        }
+    },
+    presets=_presets(60_000, 3e-3),
+    stride=11,
+)
+
+CIFAR10_FLOW = Cifar10(
+    name="cifar10-flow",
+    codec="image",
+    config={
+        "network": {
+            "values": [21, 21],
+            "errors": [6, 4],
+            "fits": [[12, 0.9]],
+            "matches": [],
+            "hidden": [192, 128, 64],
+            "memories": [],
+            "learning_rate": 2e-5,
+            "roles": 3,
+        }
+    },
+    presets=_presets(80_000, 3e-3),
+    stride=9,
+)
