@@ -8,21 +8,26 @@ from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
 from bfnzip.compressor import groups, store
 from bfnzip.compressor.cutter import Leaf
-from bfnzip.compressor.options import CompressOptions
+from bfnzip.compressor.options import LEVELS, CompressOptions
 from bfnzip.errors import ArchiveError, InputError
 
 FEW_BYTES = 80  # a model saves too little on fewer to be worth loading
-
-
-def _mix_model(level: str) -> Model:
-    return store.shipped("mix-fast" if level == "fast" else "mix")
+FEW_SAMPLES = 32
+# The shipped models that each `--codec` tries, by level.
+BYTE_MODELS = {"fast": "mix-fast", "default": "mix", "best": "mix"}
+IMAGE_MODELS = {"fast": "image-fast", "default": "image-flow", "best": "image-best"}
+CANDIDATES = {
+    "bfn": [dict.fromkeys(LEVELS, "text8-bfn"), dict.fromkeys(LEVELS, "mnist-bfn")],
+    "flow": [IMAGE_MODELS],
+    "mix": [BYTE_MODELS],
+}
 
 
 def default_model(part: Part, level: str, company: int = 0) -> Model | None:
     """What `auto` picks. None stands for zstd or stored. `company` counts the block's plain bytes."""
     if isinstance(part, bytes):
-        return _mix_model(level) if max(len(part), company) >= FEW_BYTES else None
-    return None
+        return store.shipped(BYTE_MODELS[level]) if max(len(part), company) >= FEW_BYTES else None
+    return store.shipped(IMAGE_MODELS[level]) if part.samples.size >= FEW_SAMPLES else None
 
 
 class Choice:
@@ -36,15 +41,8 @@ class Choice:
             raise InputError(f"model {options.model} is for the codec {self.codec}, not {options.codec}")
         if options.steps is not None and self.codec != "bfn":
             raise InputError("steps apply only to the codec bfn")
-        ours = [
-            name
-            for name, facts in store.catalogue().items()
-            if groups.CODECS[facts["codec"]].choice == self.codec
-        ]
-        if self.named or self.codec == "mix":
-            self.asked = [self.named or _mix_model(options.level)]
-        else:
-            self.asked = [store.shipped(name) for name in ours]
+        names = [by_level[options.level] for by_level in CANDIDATES.get(self.codec, [])]
+        self.asked = [self.named] if self.named else list(map(store.shipped, names))
 
     def admits(self, file_type: str) -> bool:
         return self.codec != "zstd"

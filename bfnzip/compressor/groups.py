@@ -25,6 +25,8 @@ STORED, ZSTD = 0, 1
 CODECS = {
     "bfn": CodecEntry(2, "bfn", "bfn.codec", (int, PixelShape)),
     "mix": CodecEntry(3, "mix", "mixing.codec", (int,)),
+    "image": CodecEntry(5, "flow", "flows.image.codec", (PixelShape,)),
+    "sequence": CodecEntry(6, "flow", "flows.sequence.codec", (int,)),
 }
 
 

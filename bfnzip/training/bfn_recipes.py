@@ -73,7 +73,7 @@ TEXT8_BFN = Text8(
         "network": {"width": 128, "hidden": 128, "kernel": [1, 3], "dilations": [1, 2, 1, 4, 1, 2, 1]},
     },
     presets={
-        "cpu": Preset(9000, 16, 3e-3, weight_decay=0.05, muon=BLOCK_MATRICES),
+        "cpu": Preset(4500, 16, 2e-3, weight_decay=0.05, muon=BLOCK_MATRICES),
         "gpu": Preset(200_000, 256, 2e-3, weight_decay=0.05, muon=BLOCK_MATRICES, minutes=9),
     },
 )

@@ -62,7 +62,7 @@ class ImageRecipe(Recipe):
         ]
         images = (Image.open(path) for path in paths)
         return [
-            np.atleast_3d(image.convert("RGBA" if image.has_transparency_data else "RGB"))[None]
+            np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))[None]
             for image in images
         ]
 
@@ -70,7 +70,7 @@ class ImageRecipe(Recipe):
         """Each image, turned one of eight ways, and then as the other kinds of image that people have."""
         rng = np.random.default_rng(0)
         for number, samples in enumerate(records):
-            samples = np.rot90(samples[:, :: rng.choice([1, -1])], rng.integers(4), (1, 2))
+            samples = np.rot90(samples[:, :: rng.choice([1, -1])], int(rng.integers(4)), (1, 2))
             stride = self.stride * max(round((samples[..., 0].size / 2**18) ** 0.5), 1) | 1
             yield Pixels(samples, 8), stride
             luma = samples[..., :3] @ np.array([[0.299], [0.587], [0.114]])

@@ -1,6 +1,6 @@
 """The recipe of every shipped model."""
 
-from bfnzip.training import bfn_recipes, mix_recipe
+from bfnzip.training import bfn_recipes, image_recipes, mix_recipe
 from bfnzip.training.recipe import Recipe
 
 RECIPES: dict[str, Recipe] = {
@@ -8,6 +8,10 @@ RECIPES: dict[str, Recipe] = {
     for recipe in (
         mix_recipe.MIX,
         mix_recipe.MIX_FAST,
+        image_recipes.IMAGE_FAST,
+        image_recipes.IMAGE_FLOW,
+        image_recipes.IMAGE_BEST,
+        image_recipes.CIFAR10_FLOW,
         bfn_recipes.TEXT8_BFN,
         bfn_recipes.MNIST_BFN,
     )

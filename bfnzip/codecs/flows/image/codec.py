@@ -18,7 +18,6 @@ from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import Pixels, PixelShape
 from bfnzip.codecs.wire import Fields, sized
 
-
 Writer = TypeVar("Writer", bound=Coder)
 
 

@@ -92,7 +92,7 @@ def _squash(x: Vector) -> Vector:
 
 @subroutine
 def observe(context: Context, time: int, role: int, first: bool) -> None:
-    """Fills in the features, predictions, scales and candidates of a plane, the `first` of its wavefront or not."""
+    """Fills in a plane's features, predictions, scales and candidates. `first` starts a wavefront."""
     front = context.front
     if first:
         wavefront.enter(front, time)

@@ -7,8 +7,8 @@ import numpy as np
 
 REACH = 3  # no neighbour is further than this in either direction
 # (right, down) of the pixel itself, then of every neighbour on an earlier wavefront, nearest first.
-NEIGHBOURS = [(0, 0)] + sorted(
-    ((dx, dy) for dy in range(-REACH, 1) for dx in range(-REACH, REACH + 1) if dx + 2 * dy < 0),
+NEIGHBOURS = sorted(
+    [(0, 0), *((dx, dy) for dy in range(-REACH, 1) for dx in range(-REACH, REACH + 1) if dx + 2 * dy < 0)],
     key=lambda at: (at[0] ** 2 + at[1] ** 2, -at[1], at[0]),
 )
 
@@ -63,10 +63,10 @@ class Design:
         return [features + -features % 4, *self.hidden, OUTPUTS]
 
     def value_taps(self) -> np.ndarray:
-        return _taps([_nearest(*self.values, first=1)] * len(ROLES))
+        return _taps([_nearest(self.values, first=1)] * len(ROLES))
 
     def error_taps(self) -> np.ndarray:
-        return _taps([_nearest(*self.errors, first=0)] * len(ROLES))
+        return _taps([_nearest(self.errors, first=0)] * len(ROLES))
 
     def regressor_taps(self) -> np.ndarray:
         """Most telling first, since a fit also yields the predictions of its leading regressors."""
@@ -81,7 +81,8 @@ class Design:
         return _taps(ranked)
 
 
-def _nearest(own: int, other: int, first: int) -> list[tuple[int, int]]:
+def _nearest(counts: list[int], first: int) -> list[tuple[int, int]]:
+    own, other = counts
     return [(0, n) for n in range(1, own + 1)] + [(s, n) for s in (1, 2) for n in range(first, other + 1)]
 
 

@@ -157,7 +157,7 @@ def tabulate(mixture: Mixture, front: Wavefront) -> None:
             if value >= 0:
                 slot = _bin(parameters, lane, value)
                 if parameters[UNIT, lane] > 1 or not TAIL <= slot < TAIL + CENTRAL:
-                    # In a wide bin, a spike is worth its own slot only if it beats the bin's share for a value.
+                    # A spike is worth its own slot only if it beats a wide bin's share for one value.
                     own = BINS + _first_equal(front.facts, lane, value)
                     size = _extent(parameters, lane, slot, front.top)[1]
                     if (weight + tables[i, own]) * size > tables[i, slot]:
@@ -212,7 +212,7 @@ def invert(mixture: Mixture, front: Wavefront, offsets: np.ndarray) -> None:
         if symbol >= BINS:
             value = front.facts[FIRST_CANDIDATE + symbol - BINS, lane]
         elif size > 1:
-            value, wide = value + np.float32(offsets[wide]), wide + 1
+            value, wide = value + float(offsets[wide]), wide + 1
         front.facts[VALUE, lane] = clamp(value, 0, front.top)
 
 
