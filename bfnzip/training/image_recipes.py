@@ -123,8 +123,12 @@ class Cifar10(ImageRecipe):
         return ((Pixels(samples, 8), self.stride) for samples in records)
 
 
-def _presets(updates: int, learning_rate: float) -> dict[str, Preset]:
-    return {"cpu": Preset(updates, 1024, learning_rate), "gpu": Preset(200_000, 16_384, 2e-3, minutes=9)}
+def _presets(updates: int, batch: int, hidden_layers: int) -> dict[str, Preset]:
+    muon = rf"layers\.[0-{hidden_layers - 1}]"
+    return {
+        "cpu": Preset(updates, batch, 5e-3, muon=muon),
+        "gpu": Preset(200_000, 16_384, 2e-3, muon=muon, minutes=9),
+    }
 
 
 IMAGE_FAST = ImageRecipe(
@@ -141,7 +145,7 @@ IMAGE_FAST = ImageRecipe(
             "learning_rate": 0,
         }
     },
-    presets=_presets(30_000, 6e-3),
+    presets=_presets(25_000, 1024, 1),
     stride=31,
 )
 
@@ -156,10 +160,11 @@ IMAGE_FLOW = ImageRecipe(
             "matches": [0, 2, 6, 16],
             "hidden": [64, 32],
             "memories": [0, 4],
-            "learning_rate": 5e-4,
+            "learning_rate": 1.5e-3,
+            "learning_period": 3,
         }
     },
-    presets=_presets(150_000, 4e-3),
+    presets=_presets(50_000, 2048, 2),
     stride=11,
 )
 
@@ -174,10 +179,10 @@ IMAGE_BEST = ImageRecipe(
             "matches": [0, 2, 6, 21],
             "hidden": [192, 128, 64],
             "memories": [0, 2, 4, 6],
-            "learning_rate": 3e-4,
+            "learning_rate": 7e-4,
         }
     },
-    presets=_presets(60_000, 3e-3),
+    presets=_presets(16_000, 2048, 3),
     stride=11,
 )
 
@@ -192,10 +197,10 @@ CIFAR10_FLOW = Cifar10(
             "matches": [],
             "hidden": [192, 128, 64],
             "memories": [],
-            "learning_rate": 2e-5,
+            "learning_rate": 0,
             "roles": 3,
         }
     },
-    presets=_presets(80_000, 3e-3),
+    presets=_presets(18_000, 2048, 3),
     stride=9,
 )

@@ -34,11 +34,13 @@ class Design:
     hidden: list[int]
     memories: list[int]  # how many low bits of green each colour memory ignores
     learning_rate: float  # while coding
+    learning_period: int = 1  # learn from one wavefront in this many; odd, so as to see every column
     roles: int = len(ROLES)  # with three, gray planes use green's network
 
     def __post_init__(self) -> None:
         most = len(NEIGHBOURS) - 1
         counts = [*self.values, *self.errors, *self.matches, *self.memories, *self.hidden, self.roles]
+        counts.append(self.learning_period)
         if not (
             all(isinstance(count, int) for count in counts + [order for order, _ in self.fits])
             and len(self.values) == len(self.errors) == 2
@@ -51,6 +53,7 @@ class Design:
             and len(self.memories) <= 4
             and all(0 <= bits <= 6 for bits in self.memories)
             and 0 <= self.learning_rate < 1
+            and 1 <= self.learning_period <= 99
             and self.roles in (3, 4)
         ):
             raise ValueError("a size is out of range")

@@ -160,7 +160,7 @@ def tabulate(mixture: Mixture, front: Wavefront) -> None:
                     # A spike is worth its own slot only if it beats a wide bin's share for one value.
                     own = BINS + _first_equal(front.facts, lane, value)
                     size = _extent(parameters, lane, slot, front.top)[1]
-                    if (weight + tables[i, own]) * size > tables[i, slot]:
+                    if size > 1 and (weight + tables[i, own]) * size > tables[i, slot]:
                         slot = own
                 tables[i, slot] += weight
 
@@ -189,19 +189,19 @@ def choose(mixture: Mixture, front: Wavefront) -> None:
 
 
 @subroutine
-def list_wide_bins(mixture: Mixture, front: Wavefront, symbols: np.ndarray) -> int:
+def list_wide_bins(mixture: Mixture, front: Wavefront) -> int:
     """Fills in `sizes` and, for an encoder, `offsets`. Gives their number."""
     wide = 0
     for i in range(front.now[COUNT]):
-        lane, mixture.symbols[i] = front.lanes[i], symbols[i]
-        first, size = _extent(mixture.parameters, lane, symbols[i], front.top)
+        lane = front.lanes[i]
+        first, size = _extent(mixture.parameters, lane, mixture.symbols[i], front.top)
         mixture.sizes[wide], mixture.offsets[wide] = size, front.facts[VALUE, lane] - first
         wide += size > 1
     return wide
 
 
 @subroutine
-def invert(mixture: Mixture, front: Wavefront, offsets: np.ndarray) -> None:
+def invert(mixture: Mixture, front: Wavefront) -> None:
     """The values that the symbols stand for. Idle lanes get -1."""
     for lane in range(0, front.now[SPAN], LANES):
         store(front.facts, (VALUE, lane), -1)
@@ -212,7 +212,7 @@ def invert(mixture: Mixture, front: Wavefront, offsets: np.ndarray) -> None:
         if symbol >= BINS:
             value = front.facts[FIRST_CANDIDATE + symbol - BINS, lane]
         elif size > 1:
-            value, wide = value + float(offsets[wide]), wide + 1
+            value, wide = value + float(mixture.offsets[wide]), wide + 1
         front.facts[VALUE, lane] = clamp(value, 0, front.top)
 
 
@@ -232,11 +232,11 @@ def differentiate(mixture: Mixture, front: Wavefront, outputs: np.ndarray) -> No
             likely = clamp(under * over, 1e-15, 1) * inside * load(parameters, (k, lane))
             store(outputs, (k, lane), likely)
             store(outputs, (MEANS + k, lane), (over - under) * sharpness * load(facts, (SCALE, lane)))
-            store(
-                outputs,
-                (SCALES + k, lane),
-                upper * (1 - under) - lower * (1 - over) + sharpness * (1 - inside) / inside,
-            )
+            slope = upper * (1 - under) - lower * (1 - over) + sharpness * (1 - inside) / inside
+            # A scale that has reached an end of its range is only ever drawn back.
+            log_scale = load(outputs, (SCALES + k, lane))
+            excess = log_scale - clamp(log_scale, *LOG_SCALE_RANGE)
+            store(outputs, (SCALES + k, lane), if_equal(excess, 0, slope, excess))
             total += likely
         for k in range(COMPONENTS, MEANS):
             likely = if_equal(

@@ -18,6 +18,8 @@ from bfnzip.codecs.simd import LANES, absolute, as_matrix, clamp, if_less, load,
 BATCH = 128  # samples gathered before a step
 MOMENTUM, MEMORY = 0.85, 0.998
 SETTLING = 60_000  # samples after which the learning rate has fallen by a factor of sqrt(2)
+EAGER = 12_000  # samples before the learning period applies
+QUIET = 1e-6  # smaller squared gradients make smaller steps, or weights would drift over flat regions
 WEIGHTS, GRADIENTS, MEANS, SQUARES = range(4)
 PENDING, SEEN, STEPS = range(3)
 # Only AVX-512 has the registers for two vectors of outputs at a time. The sums are the same either way.
@@ -29,6 +31,7 @@ WIDE = "+avx512f" in (
 class Network(NamedTuple):
     widths: np.ndarray
     learning_rate: float
+    period: int
     parameters: np.ndarray  # (role, WEIGHTS and so on, every layer's (input, output) matrix in a row)
     transposed: np.ndarray  # (role, the same weights as (output, input)), for the way back
     counts: np.ndarray  # (role, PENDING and so on)
@@ -57,9 +60,8 @@ def new_network(design: Design, weights: np.ndarray) -> Network:
     parameters = aligned(len(ROLES), 4, weights.shape[1])
     parameters[:, WEIGHTS] = weights
     counts = np.zeros((len(ROLES), 3), np.int64)
-    return Network(
-        np.array(design.widths), float(design.learning_rate), parameters, aligned(*weights.shape), counts
-    )
+    rate, transposed = float(design.learning_rate), aligned(*weights.shape)
+    return Network(np.array(design.widths), rate, design.learning_period, parameters, transposed, counts)
 
 
 def new_activity(design: Design, span: int) -> Activity:
@@ -117,6 +119,12 @@ def forward(network: Network, activity: Activity, role: int, features: np.ndarra
 
 
 @subroutine
+def is_learning(network: Network, role: int, time: int) -> bool:
+    eager = network.counts[role, SEEN] < EAGER
+    return network.learning_rate > 0 and (eager or time % network.period == 0)
+
+
+@subroutine
 def learn(
     network: Network, activity: Activity, role: int, features: np.ndarray, span: int, count: int
 ) -> None:
@@ -166,7 +174,7 @@ def adam(parameters: np.ndarray, counts: np.ndarray, rate: float) -> None:
     for i in range(0, parameters.shape[1], LANES):
         gradient = load(parameters, (GRADIENTS, i)) * mean
         first = load(parameters, (MEANS, i)) * MOMENTUM + gradient * (1 - MOMENTUM)
-        second = load(parameters, (SQUARES, i)) * (1 - forget) + (gradient * gradient + 1e-12) * forget
+        second = load(parameters, (SQUARES, i)) * (1 - forget) + (gradient * gradient + QUIET) * forget
         store(parameters, (WEIGHTS, i), load(parameters, (WEIGHTS, i)) - first * step / sqrt(second))
         store(parameters, (GRADIENTS, i), 0)
         store(parameters, (MEANS, i), if_less(absolute(first), 1e-15, 0, first))  # never a denormal

@@ -1,6 +1,6 @@
 """The one walk over a canvas, which encodes or decodes as its coder does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from bfnzip.codecs.coder import Coder
 from bfnzip.codecs.flows.image import context, matches, memory, mixture, network, wavefront
 from bfnzip.codecs.flows.image.design import Design
-from bfnzip.codecs.flows.image.wavefront import COUNT, SPAN
+from bfnzip.codecs.flows.image.wavefront import COUNT, SPAN, TIME
 from bfnzip.codecs.kernels import lean_kernel
 
 REPORT_EVERY = 64  # wavefronts
@@ -45,48 +45,46 @@ class Learner:
             self._memory,
             memory.new_recall(design, span),
         )
-        times = wavefront.count(canvas)
-        for time in range(times):
-            for role in roles:
-                count = _predict(state, time, role, role == roles[0], coder.writing)
-                symbols = coder.code(base.tables[:count], base.symbols[:count])
-                wide = _list_wide_bins(base, seen.front, symbols)
-                _learn(
-                    state,
-                    role,
-                    coder.code_uniform(base.sizes[:wide], base.offsets[:wide]) if wide else symbols,
-                )
-            if time % REPORT_EVERY == 0:
-                advance(min(REPORT_EVERY, times - time) / times)
+        times, reported = wavefront.count(canvas), 0
+        for count in _walk(state, times, np.array(roles), coder.writing):
+            if count > 0:
+                base.symbols[:count] = coder.code(base.tables[:count], base.symbols[:count])
+            elif count < 0:
+                base.offsets[:-count] = coder.code_uniform(base.sizes[:-count], base.offsets[:-count])
+            else:
+                advance(float(seen.front.now[TIME] + 1 - reported) / times)
+                reported = seen.front.now[TIME] + 1
 
 
 @lean_kernel
-def _predict(state: State, time: int, role: int, first: bool, writing: bool) -> int:
-    front = state.context.front
-    context.observe(state.context, time, role, first)
-    network.forward(state.network, state.activity, role, state.context.features, front.now[SPAN])
-    mixture.shape(state.mixture, front, state.activity.outputs)
-    mixture.tabulate(state.mixture, front)
-    memory.reweight(state.memory, state.recall, state.mixture, front, role)
-    if writing:
-        wavefront.look_up(front, role)
-        mixture.choose(state.mixture, front)
-    return front.now[COUNT]
+def _walk(state: State, times: int, roles: np.ndarray, writing: bool) -> Iterator[int]:
+    """Yields a number of symbols to code, or minus a number of offsets, or zero to have progress reported.
 
-
-@lean_kernel
-def _list_wide_bins(base: mixture.Mixture, front: wavefront.Wavefront, symbols: np.ndarray) -> int:
-    return mixture.list_wide_bins(base, front, symbols)
-
-
-@lean_kernel
-def _learn(state: State, role: int, offsets: np.ndarray) -> None:
-    front = state.context.front
-    mixture.invert(state.mixture, front, offsets)
-    memory.learn(state.memory, state.recall, state.mixture, front, role)
-    if state.network.learning_rate:
-        mixture.differentiate(state.mixture, front, state.activity.outputs)
-        network.learn(
-            state.network, state.activity, role, state.context.features, front.now[SPAN], front.now[COUNT]
-        )
-    context.record(state.context, role)
+    As a generator it takes its many arrays from Python once, and not at every call of the coder.
+    """
+    seen, net, activity, base, colours, recall = state
+    front = seen.front
+    for time in range(times):
+        for plane in range(len(roles)):
+            role = roles[plane]
+            context.observe(seen, time, role, plane == 0)
+            network.forward(net, activity, role, seen.features, front.now[SPAN])
+            mixture.shape(base, front, activity.outputs)
+            mixture.tabulate(base, front)
+            memory.reweight(colours, recall, base, front, role)
+            if writing:
+                wavefront.look_up(front, role)
+                mixture.choose(base, front)
+            if front.now[COUNT]:
+                yield front.now[COUNT]
+            wide = mixture.list_wide_bins(base, front)
+            if wide:
+                yield -wide
+            mixture.invert(base, front)
+            memory.learn(colours, recall, base, front, role)
+            if network.is_learning(net, role, time):
+                mixture.differentiate(base, front, activity.outputs)
+                network.learn(net, activity, role, seen.features, front.now[SPAN], front.now[COUNT])
+            context.record(seen, role)
+        if (times - 1 - time) % REPORT_EVERY == 0:
+            yield 0
