@@ -6,6 +6,12 @@ import re
 import numpy as np
 
 
+def checked(alphabet: str) -> str:
+    if not isinstance(alphabet, str) or not 2 <= len(set(alphabet.encode("latin-1"))) == len(alphabet):
+        raise ValueError("its alphabet is too short or repeats a letter")
+    return alphabet
+
+
 def body(text: bytes) -> tuple[int, int]:
     """Where the text starts and ends, inside the byte-order mark and final line ends that editors add."""
     start = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)

@@ -1,6 +1,6 @@
 """The recipe of every shipped model."""
 
-from bfnzip.training import bfn_recipes, image_recipes, mix_recipe
+from bfnzip.training import bfn_recipes, image_recipes, mix_recipe, sequence_recipes
 from bfnzip.training.recipe import Recipe
 
 RECIPES: dict[str, Recipe] = {
@@ -12,6 +12,8 @@ RECIPES: dict[str, Recipe] = {
         image_recipes.IMAGE_FLOW,
         image_recipes.IMAGE_BEST,
         image_recipes.CIFAR10_FLOW,
+        sequence_recipes.TEXT8_FLOW,
+        sequence_recipes.TEXT8_BIPARTITE,
         bfn_recipes.TEXT8_BFN,
         bfn_recipes.MNIST_BFN,
     )

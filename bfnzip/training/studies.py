@@ -13,6 +13,8 @@ from bfnzip.codecs.parts import Part
 # The module in this package that studies each codec's models.
 STUDIES = {
     "bfn": "bfn_study",
+    "image": "image_study",
+    "sequence": "sequence_study",
 }
 
 

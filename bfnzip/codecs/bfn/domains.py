@@ -44,7 +44,7 @@ class Text:
     least_round, first_round, most_round = 16, 256, 4096
 
     def __init__(self, letters: str) -> None:
-        self.letters = letters
+        self.letters = alphabet.checked(letters)
 
     def refusal(self, part: Part) -> str | None:
         return alphabet.refusal(part, self.letters) if isinstance(part, bytes) else "it is not text"
