@@ -49,6 +49,9 @@ max_size_option = click.option(
 @click.option(
     "--embed-model/--no-embed-model", default=True, help="Put a model that is not shipped in the archive."
 )
+@click.option(
+    "--jpeg", is_flag=True, help="Recode JPEG files. Decoding then needs the extra bfnzip[jpeg] too."
+)
 @click.option("--verify", is_flag=True, help="Decode the written archive and compare it with the input.")
 @common.jobs_option
 @common.device_option

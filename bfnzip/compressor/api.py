@@ -19,7 +19,7 @@ _OPEN_FILES: weakref.WeakSet[IO[Any]] = weakref.WeakSet()
 
 
 def compress(data: bytes, **options: Any) -> bytes:
-    """The archive of `data`. Options: level, codec, model, steps, embed_model, jobs and device."""
+    """The archive of `data`. Options: level, codec, model, steps, embed_model, jpeg, jobs and device."""
     return b"".join(stream.encode(Source(_reader_of(data).read), CompressOptions(**options)))
 
 

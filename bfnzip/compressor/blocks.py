@@ -1,7 +1,9 @@
 """A block's payload: the layout of its tree, then the groups that hold the leaves. See docs/format.md."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
@@ -30,13 +32,26 @@ def encode(tree: Tree, original: bytes, choice: Choice, job: Job) -> bytes:
     return min(payload, _encode_with(plain, {plain: None}, replace(job, level="fast").share(0)), key=len)
 
 
-def _encode_with(tree: Tree, models: Mapping[Leaf, Model | None], job: Job) -> bytes:
+def _encode_with(tree: Tree, models: dict[Leaf, Model | None], job: Job) -> bytes:
     members: dict[Model | None, list[Part]] = {}
+
+    def merged(row: Sequence[Tree]) -> Iterator[Tree]:
+        """Neighbours that go to one model need no boundary. The leaves of a row are all bytes."""
+        for _, alike in itertools.groupby(
+            row, lambda node: models[node] if isinstance(node, Leaf) else id(node)
+        ):
+            run: list[Any] = list(alike)
+            if len(run) > 1:
+                models[leaf := Leaf(b"".join(node.part for node in run))] = models[run[0]]
+            yield leaf if len(run) > 1 else run[0]
 
     def layout(node: Tree) -> bytes:
         if not isinstance(node, Leaf):
-            head = varints(BRANCH + KINDS * node.format, node.size, len(node.children))
-            return head + b"".join(map(layout, node.children))
+            children = list(merged(node.children)) if node.format == IN_A_ROW else node.children
+            if node.format == IN_A_ROW and len(children) == 1:
+                return layout(children[0])
+            head = varints(BRANCH + KINDS * node.format, node.size, len(children))
+            return head + b"".join(map(layout, children))
         shape = shape_of(node.part)
         if shape == 0:
             return varints(BYTES, 0)  # empty, so in no group

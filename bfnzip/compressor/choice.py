@@ -45,7 +45,7 @@ class Choice:
         self.asked = [self.named] if self.named else list(map(store.shipped, names))
 
     def admits(self, file_type: str) -> bool:
-        return self.codec != "zstd"
+        return self.codec != "zstd" and (file_type != "jpeg" or self.options.jpeg)
 
     def takes(self, part: Part) -> bool:
         """Whether a typed part is of use. If not, the codec that was asked for gets the file's own bytes."""

@@ -1,5 +1,6 @@
 """Cuts a stream into trees of parts, by whichever formats recognise it and can rebuild it."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -47,40 +48,56 @@ def in_a_row(trees: Sequence[Tree], size: int) -> Tree:
     return trees[0] if len(trees) == 1 else Branch(IN_A_ROW, size, trees)
 
 
+@dataclass
+class _Room:
+    """The weight that the current outermost piece may still gain."""
+
+    left: int = 0
+
+
 class Cutter:
     """`admits` says whether a file type may be used, and `takes` whether a typed part can be coded."""
 
     def __init__(
-        self, source: Source, admits: Callable[[str], bool], takes: Callable[[Part], bool], depth: int = 0
+        self,
+        source: Source,
+        admits: Callable[[str], bool],
+        takes: Callable[[Part], bool],
+        outer: "Cutter | None" = None,
     ) -> None:
-        self._source, self._admits, self._takes, self._depth = source, admits, takes, depth
+        self._source, self._admits, self._takes = source, admits, takes
+        self._depth: int = outer._depth + 1 if outer else 0
+        self._room: _Room = outer._room if outer else _Room()
         self._file: tuple[int, Iterator[Piece]] | None = None  # the file being cut, and its format
         self._inner: Cutter | None = None  # the cutter of that file's last Content
 
-    def cut(self, room: int = EXPANSION_LIMIT) -> tuple[Tree, bytes]:
-        """The next piece, which weighs at most `room` if it is split at all, and its original bytes."""
+    def cut(self) -> tuple[Tree, bytes]:
+        """The next piece, which weighs at most EXPANSION_LIMIT, and its original bytes."""
+        if not self._depth:
+            self._room.left = EXPANSION_LIMIT
         head = self._source.peek(SIGNATURE_BYTES)
-        if head and self._depth < NESTING_LIMIT and room > 0:
-            if self._file and (found := self._next_piece(room)):
+        if head and self._depth < NESTING_LIMIT and self._room.left > 0:
+            if self._file and (found := self._next_piece()):
                 return found
             for number, file_type in FORMATS.items():
                 if file_type.matches(head) and self._admits(file_type.name):
                     self._file, self._inner = (number, file_type.format.split(self._source)), None
-                    if found := self._next_piece(room):
+                    if found := self._next_piece():
                         return found
-        self._file = None
+        self._file = self._inner = None
         original = self._source.take(BLOCK_TARGET)
         return Leaf(original), original
 
-    def _next_piece(self, room: int) -> tuple[Tree, bytes] | None:
+    def _next_piece(self) -> tuple[Tree, bytes] | None:
         assert self._file is not None
         number, pieces = self._file
         try:
             if (piece := next(pieces, None)) is None:
                 return None
+            # A piece that is turned down is paid for too, which bounds the time that a bomb can take.
+            self._room.left -= self._cost(piece)
             parts = [part.data if isinstance(part, Content) else part for part in piece.parts]
-            room -= weight(Branch(number, piece.size, [Leaf(part) for part in parts]))
-            if room < 0 or not all(isinstance(part, bytes) or self._takes(part) for part in parts):
+            if self._room.left < 0 or not all(isinstance(part, bytes) or self._takes(part) for part in parts):
                 return None
             original = self._source.peek(piece.size)
             if (
@@ -90,25 +107,32 @@ class Cutter:
                 return None
         except MALFORMED:
             return None
-        children: list[Tree] = []
-        for part in piece.parts:
-            if isinstance(part, Content):
-                child, room = self._cut_content(part, room)
-                children.append(child)
-            else:
-                children.append(Leaf(part, leftover=isinstance(part, bytes)))
         self._source.take(piece.size)
+        children = [
+            self._cut_content(part) if isinstance(part, Content) else Leaf(part, isinstance(part, bytes))
+            for part in piece.parts
+        ]
         return Branch(number, piece.size, children), original
 
-    def _cut_content(self, content: Content, room: int) -> tuple[Tree, int]:
-        """The content as a tree, and the room left. Its own bytes have been paid for already."""
-        if not (content.continues and self._inner):
-            self._inner = Cutter(Source(), self._admits, self._takes, self._depth + 1)
-        inner, trees = self._inner, list[Tree]()
-        inner._source.feed(content.data)
-        while len(inner._source) or not trees:
-            tree, _ = inner.cut(room)
-            trees.append(tree)
-            if isinstance(tree, Branch):
-                room -= weight(tree)
-        return in_a_row(trees, len(content.data)), room
+    def _cost(self, piece: Piece) -> int:
+        """The most that a piece adds to the weight, before its contents are split in their turn."""
+        # An inner piece takes the place of bytes that are paid for, but may leave one more leaf after it.
+        cost = NODE_COST + (NODE_COST if self._depth else piece.size)
+        for part in piece.parts:
+            if isinstance(part, Content):  # a row of leaves
+                cost += 2 * len(part.data) + NODE_COST * (
+                    2 + len(part.starts) + len(part.data) // BLOCK_TARGET
+                )
+            else:
+                cost += weight(Leaf(part))
+        return cost
+
+    def _cut_content(self, content: Content) -> Tree:
+        trees: list[Tree] = []
+        for number, (start, end) in enumerate(itertools.pairwise([0, *content.starts, len(content.data)])):
+            if number or not self._inner:
+                self._inner = Cutter(Source(), self._admits, self._takes, self)
+            self._inner._source.feed(memoryview(content.data)[start:end])
+            while len(self._inner._source):
+                trees.append(self._inner.cut()[0])
+        return in_a_row(trees or [Leaf(b"")], len(content.data))

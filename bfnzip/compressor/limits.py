@@ -7,3 +7,5 @@ EXPANSION_LIMIT = 192 * MIB  # all the parts and pieces that one piece may unpac
 BLOCK_LIMIT = 256 * MIB  # the same for a block; also the longest frame
 NESTING_LIMIT = 6  # formats inside formats
 NODE_COST = 256  # what a part or piece counts for on top of its bytes, which bounds their number
+STREAM_RATIO = 256  # a deflate stream that grows more than this, past its first MiB, is left as it is
+MOST_ENTRIES = 2**14  # members, strips or chunks in one piece

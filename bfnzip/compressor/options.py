@@ -35,6 +35,7 @@ class CompressOptions(Options):
     codec: str = "auto"
     steps: int | None = None
     embed_model: bool = True
+    jpeg: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

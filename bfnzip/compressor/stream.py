@@ -11,6 +11,7 @@ from bfnzip.compressor import blocks, container, store
 from bfnzip.compressor.choice import Choice
 from bfnzip.compressor.container import Digest, Frame, FrameReader, FrameWriter
 from bfnzip.compressor.cutter import Cutter, Tree, in_a_row, leaves, weight
+from bfnzip.compressor.formats import jpeg
 from bfnzip.compressor.limits import BLOCK_TARGET
 from bfnzip.compressor.options import CompressOptions, DecompressOptions, Options
 from bfnzip.compressor.source import Source
@@ -80,6 +81,8 @@ def encode(
 ) -> Iterator[bytes]:
     """The archive of `source`, a block at a time. Bad options are refused before anything is read."""
     choice = Choice(options)
+    if options.jpeg:
+        jpeg.lepton()
     outer, job = _jobs(options, progress)
     job = replace(job, level=options.level, steps=options.steps)
 

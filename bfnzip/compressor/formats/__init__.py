@@ -27,4 +27,10 @@ FORMATS = {
     2: FileType("npy", rb"\x93NUMPY"),
     3: FileType("pnm", rb"P[4-7][\s#]"),
     4: FileType("bmp", rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0"),
+    5: FileType("png", rb"\x89PNG\r\n\x1a\n"),
+    6: FileType("gzip", rb"\x1f\x8b\x08"),
+    7: FileType("zip", rb"(PK\x07\x08|PK00)?PK\x03\x04"),
+    8: FileType("tar", rb"[^\0].{147}[ 0-7]{6}[\0 0-7][\0 ]"),  # by its checksum, as old ones have no magic
+    9: FileType("tiff", rb"II[*+]\0|MM\0[*+]"),
+    10: FileType("jpeg", rb"\xff\xd8\xff"),
 }

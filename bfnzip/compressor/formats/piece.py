@@ -15,13 +15,14 @@ MALFORMED = (ArchiveError, ArithmeticError, LookupError, TypeError, ValueError, 
 
 @dataclass(frozen=True)
 class Content:
-    """Bytes that may be a file of some type themselves, and are split again. `join` gets plain bytes.
+    """Bytes that may be files of some type themselves, and are split again. `join` gets plain bytes.
 
-    With `continues`, they carry on from the last Content of this file's earlier pieces.
+    A new file begins at each of `starts`. What comes before the first carries on the file that the last
+    Content ended in, which may have been in an earlier piece.
     """
 
     data: bytes
-    continues: bool = False
+    starts: Sequence[int] = (0,)
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,9 @@ class Format(Protocol):
 
     def join(self, parts: Sequence[Any], size: int) -> bytes:
         """The `size` bytes of one piece, from its parts alone. The parts are untrusted."""
+
+
+def masked(data: bytes, guess: bytes) -> bytes:
+    """`data` with zeros wherever the guess at its start is right. Its own inverse."""
+    size = min(len(data), len(guess))
+    return (int.from_bytes(data[:size]) ^ int.from_bytes(guess[:size])).to_bytes(size) + data[size:]

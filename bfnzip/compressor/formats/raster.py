@@ -79,7 +79,11 @@ def from_parts(parts: Sequence[Any]) -> bytes:
     if mapping == TWO_VALUES:
         samples = np.frombuffer(fields.rest(), packing.dtype)[samples]
     elif mapping == PALETTE:
-        samples = _entries(samples, np.frombuffer(fields.rest(), np.uint8).reshape(-1, channels))
+        table = np.frombuffer(fields.rest(), np.uint8)
+        colour, alpha = np.split(table, [len(table) // channels * min(channels, 3)])
+        samples = _entries(
+            samples, np.hstack([v.reshape(len(table) // channels, -1) for v in (colour, alpha)])
+        )
     rows = samples[..., packing.channel_order].transpose(AXES[packing.order]).reshape(images * height, -1)
     rows = np.hstack(
         [rows, np.frombuffer(padding, packing.dtype).reshape(len(rows), -1)], dtype=packing.dtype
@@ -148,7 +152,8 @@ def _simplify(samples: np.ndarray, bits: int, palette: np.ndarray | None) -> tup
             palette = palette[:, :1]
         colours = palette[samples[..., 0]]
         if np.array_equal(_entries(colours, palette), samples):  # not so if a colour has two numbers in use
-            return PALETTE, palette.tobytes(), Pixels(colours, 8)
+            # Alpha comes last, as in a PNG file, so that the table is a repeat of the file's own bytes.
+            return PALETTE, palette[:, :3].tobytes() + palette[:, 3:].tobytes(), Pixels(colours, 8)
     return PLAIN, b"", Pixels(np.ascontiguousarray(samples, "u1" if bits <= 8 else "<u2"), bits)
 
 
