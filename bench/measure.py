@@ -47,7 +47,11 @@ def timed(work: Callable[[], T]) -> tuple[T, Seconds]:
 
 
 def through_command(
-    inputs: Sequence[bytes], *options: str, jobs: int | None = None
+    inputs: Sequence[bytes],
+    *options: str,
+    decoding: Sequence[str] = (),
+    keep: Callable[[bytes], object] = len,
+    jobs: int | None = None,
 ) -> tuple[Result, list[Info]]:
     """Each input compressed alone, all by one command, and restored by another. Times include start-up."""
 
@@ -62,17 +66,20 @@ def through_command(
         encode = command("compress", *options, *paths)
         for path in paths:
             path.unlink()
-        decode = command("decompress", "-r", folder)
+        decode = command("decompress", *decoding, "-r", folder)
         if [path.read_bytes() for path in paths] != list(inputs):
             raise AssertionError("an input did not come back")
-        infos = [inspect(io.BytesIO(path.with_suffix(".bfz").read_bytes()).read) for path in paths]
+        archives = [path.with_suffix(".bfz").read_bytes() for path in paths]
+    for archive in archives:
+        keep(archive)
+    infos = [inspect(io.BytesIO(archive).read) for archive in archives]
     return Result(sum(info.archive_bytes for info in infos), encode, decode), infos
 
 
 def through_api(data: bytes, jobs: int | None = None, **options: Any) -> Result:
     """Times in this process, which the caller has warmed up."""
     archive, encode = timed(lambda: bfnzip.compress(data, jobs=jobs, **options))
-    restored, decode = timed(lambda: bfnzip.decompress(archive, jobs=jobs))
+    restored, decode = timed(lambda: bfnzip.decompress(archive, jobs=jobs, model=options.get("model")))
     if restored != data:
         raise AssertionError("an input did not come back")
     return Result(len(archive), encode, decode)

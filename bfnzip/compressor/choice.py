@@ -18,7 +18,7 @@ BYTE_MODELS = {"fast": "mix-fast", "default": "mix", "best": "mix"}
 IMAGE_MODELS = {"fast": "image-fast", "default": "image-flow", "best": "image-best"}
 CANDIDATES = {
     "bfn": [dict.fromkeys(LEVELS, "text8-bfn"), dict.fromkeys(LEVELS, "mnist-bfn")],
-    "flow": [IMAGE_MODELS],
+    "flow": [IMAGE_MODELS, {"fast": "text8-bipartite", "default": "text8-flow", "best": "text8-flow"}],
     "mix": [BYTE_MODELS],
 }
 

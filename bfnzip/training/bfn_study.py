@@ -2,22 +2,23 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Generator
 
 from bfnzip.codecs import alphabet
 from bfnzip.codecs.bfn import codec
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import Part, Pixels
+from bfnzip.errors import InputError
 from bfnzip.training.bfn_recipes import TEXT_LENGTH
 from bfnzip.training.studies import Figure
 
 BATCH_VARIABLES = 2**14
-Estimate = Callable[[Tensor, Tensor, Generator], Tensor]
 
 
 def evaluate(model: Model, parts: Sequence[Part], job: Job, passes: int, seed: int) -> list[Figure]:
@@ -33,38 +34,39 @@ def evaluate(model: Model, parts: Sequence[Part], job: Job, passes: int, seed: i
             whole = len(items) // TEXT_LENGTH * TEXT_LENGTH
             rows = items[:whole].reshape(-1, 1, TEXT_LENGTH)
             batches += [*np.array_split(rows, whole // BATCH_VARIABLES + 1), kind.batch(items[whole:])]
-    return bounds(model, [batch for batch in batches if batch.size], job, passes, seed)
+    batches = [batch for batch in batches if batch.size]
+    if not batches:
+        raise InputError("the input holds no text")
+    stepped = replace(job, steps=job.steps or model.config["steps"])
+    return [bound(model, batches, j.share(0.5), passes, seed) for j in (stepped, replace(job, steps=None))]
 
 
-def bounds(model: Model, batches: Sequence[np.ndarray], job: Job, passes: int, seed: int) -> list[Figure]:
-    """The reconstruction loss, and the n-step and continuous-time bounds, which include it."""
-    bfn, steps = model.built(codec.network, job.device), job.steps or model.config["steps"]
-    generator = Generator(job.device).manual_seed(seed)
+def bound(model: Model, batches: Sequence[np.ndarray], job: Job, passes: int, seed: int) -> Figure:
+    """The loss at the job's steps, or in continuous time if it has none, plus the reconstruction loss."""
+    bfn, generator = model.built(codec.network, job.device), Generator(job.device).manual_seed(seed)
     unit = "character" if "alphabet" in model.config else "image"
     count = sum(batch.size if unit == "character" else len(batch) for batch in batches)
-
-    def mean(estimate: Estimate, passes: int, share: float) -> tuple[float, float]:
-        """Time is cut into passes / 2 strata. Two draws in each give both the mean and its error."""
-        strata, total, variance = max(passes // 2, 1), 0.0, 0.0
+    name = f"{job.steps}-step bound" if job.steps else "continuous-time bound"
+    loss = functools.partial(bfn.n_step_loss, steps=job.steps) if job.steps else bfn.continuous_time_loss
+    # Time is cut into strata, and two draws in each give both the mean and its error.
+    strata = max(passes // 2, 1)
+    total = variance = 0.0
+    with torch.inference_mode():
         for batch in batches:
             x = torch.from_numpy(batch.astype(np.int64)).to(job.device)
-            for stratum in range(strata):
+            for stratum in range(strata + 1):
                 times = (stratum + torch.rand((2, len(x)), generator=generator, device=job.device)) / strata
-                first, second = (estimate(x, t, generator).flatten(1).sum(1).double() for t in times)
+                draws = (
+                    loss(x, t, generator) / strata
+                    if stratum < strata
+                    else bfn.reconstruction_loss(x, generator)
+                    for t in times
+                )
+                first, second = (draw.flatten(1).sum(1).double() for draw in draws)
                 total += float((first + second).sum()) / 2
                 variance += float((first - second).square().sum()) / 4
-                job.advance(share / strata / len(batches))
-        return total / strata / count, math.sqrt(variance) / strata / count
-
-    with torch.inference_mode():
-        last = mean(lambda x, _, generator: bfn.reconstruction_loss(x, generator), 2, 0.1)
-        stepped = mean(functools.partial(bfn.n_step_loss, steps=steps), passes, 0.45)
-        continuous = mean(bfn.continuous_time_loss, passes, 0.45)
-    return [
-        Figure("reconstruction loss", *last, unit),
-        Figure(f"{steps}-step bound", stepped[0] + last[0], math.hypot(stepped[1], last[1]), unit),
-        Figure("continuous-time bound", continuous[0] + last[0], math.hypot(continuous[1], last[1]), unit),
-    ]
+                job.advance(1 / (strata + 1) / len(batches))
+    return Figure(name, total / count, math.sqrt(variance) / count, unit)
 
 
 def sample(model: Model, count: int | None, job: Job, seed: int) -> Part:

@@ -11,6 +11,7 @@ from bfnzip.errors import InputError
 
 TEXT8_ALPHABET = " abcdefghijklmnopqrstuvwxyz"
 TEXT8_TRAIN = 64_000_000  # what follows is held out for validation and test
+TEXT8_TEST = 69_000_000
 SHARD_BYTES = 20_000_000
 
 
@@ -33,6 +34,11 @@ def text8(folder: Path) -> list[np.ndarray]:
     if not np.isin(text, list(TEXT8_ALPHABET.encode())).all():
         raise InputError("the text8 file holds something other than a-z and spaces")
     return np.array_split(text & 31, 8)
+
+
+def text8_test(folder: Path, size: int) -> bytes:
+    """The start of the stand-in test range, for measuring only."""
+    return read_unpacked(find(folder, "text8", "text8*.xz"), TEXT8_TEST + size)[TEXT8_TEST:]
 
 
 def mnist(folder: Path) -> list[np.ndarray]:

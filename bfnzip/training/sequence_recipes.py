@@ -15,7 +15,7 @@ from bfnzip.training.recipe import Loss, Preset, Recipe
 
 @dataclass(frozen=True)
 class FlowRecipe(Recipe):
-    """`guidance` weights the first layer's `miss`, which has a steadier gradient than the likelihood."""
+    """`guidance` weights the layers' `miss`, which has a steadier gradient than the likelihood."""
 
     guidance: float = 0
 

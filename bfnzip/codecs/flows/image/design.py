@@ -22,6 +22,7 @@ OUTPUTS = 16  # weights of components and candidates, then the components' means
 MEANS = COMPONENTS + CANDIDATES
 SCALES = MEANS + COMPONENTS
 LOG_SCALE_RANGE = (-6, 5)
+ALONE = 8  # a colour memory that ignores the earlier planes altogether
 SUMMARIES = 16  # features that are not one for each tap, fit or candidate
 
 
@@ -32,7 +33,7 @@ class Design:
     fits: list[list[float]]  # order and decay of each least-squares fit; the first gives the prediction
     matches: list[int]  # how many neighbours each match model hashes, ascending
     hidden: list[int]
-    memories: list[int]  # how many low bits of green each colour memory ignores
+    memories: list[int]  # how many low bits of green each colour memory ignores, or ALONE
     learning_rate: float  # while coding
     learning_period: int = 1  # learn from one wavefront in this many; odd, so as to see every column
     roles: int = len(ROLES)  # with three, gray planes use green's network
@@ -51,7 +52,7 @@ class Design:
             and 1 <= len(self.hidden) <= 6
             and all(0 < width <= 512 and width % 16 == 0 for width in self.hidden)
             and len(self.memories) <= 4
-            and all(0 <= bits <= 6 for bits in self.memories)
+            and all(0 <= bits <= 6 or bits == ALONE for bits in self.memories)
             and 0 <= self.learning_rate < 1
             and 1 <= self.learning_period <= 99
             and self.roles in (3, 4)

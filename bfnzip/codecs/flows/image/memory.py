@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfnzip.codecs.flows.image.design import BLUE, GRAY, GREEN, RED, ROLES, Design
+from bfnzip.codecs.flows.image.design import ALONE, BLUE, GRAY, GREEN, RED, ROLES, Design
 from bfnzip.codecs.flows.image.mixture import CENTRAL, CENTRE, SLOTS, TAIL, UNIT, Mixture
 from bfnzip.codecs.flows.image.network import BATCH, GRADIENTS, PENDING, WEIGHTS, adam
 from bfnzip.codecs.flows.image.wavefront import COUNT, HISTORY, TIME, TOP_ROW, Wavefront
@@ -74,13 +74,14 @@ def reweight(memory: Memory, recall: Recall, mixture: Mixture, front: Wavefront,
         return
     values = front.values[:, front.now[TIME] % HISTORY, LANES + front.now[TOP_ROW] :]
     for m in range(memories):
-        shift = memory.shifts[m] if role in (RED, BLUE) else 0
+        chained = role in (RED, BLUE) and memory.shifts[m] != ALONE
+        shift = memory.shifts[m] if chained else 0
         for i in range(front.now[COUNT]):
             lane = front.lanes[i]
-            green = int(values[GREEN, lane]) if role in (RED, BLUE) else 0
+            green = int(values[GREEN, lane]) if chained else 0
             low = green & (1 << shift) - 1
             context = (green >> shift) * (256 + (1 << shift))
-            if role == BLUE:
+            if chained and role == BLUE:
                 context += int(values[RED, lane]) - low + (1 << shift)
             if memory.directory[role, m, context] == 0 and memory.used[0] + 1 < len(rows):
                 memory.used[0] += 1

@@ -45,6 +45,7 @@ EDGES = np.array(
 )
 BIN_OF = np.searchsorted(EDGES, np.arange(-128, 128), "right") - 1
 WIDEST = 9  # the mean distance from the centre, in units, at which the unit doubles
+LEAST = 2.0**-24  # the smallest probability that the coder can hold
 CENTRE, UNIT = OUTPUTS, OUTPUTS + 1
 
 
@@ -148,7 +149,7 @@ def tabulate(mixture: Mixture, front: Wavefront) -> None:
             store(
                 tables,
                 (i, start),
-                clamp(load(cumulative, (i, start + 1)) - load(cumulative, (i, start)), 1e-12, 1),
+                clamp(load(cumulative, (i, start + 1)) - load(cumulative, (i, start)), LEAST, 1),
             )
     for k in range(CANDIDATES):
         for i in range(count):

@@ -45,8 +45,8 @@ class Learner:
             self._memory,
             memory.new_recall(design, span),
         )
-        times, reported = wavefront.count(canvas), 0
-        for count in _walk(state, times, np.array(roles), coder.writing):
+        times, order, reported = wavefront.count(canvas), np.array(roles), 0
+        for count in _walk(state, times, order, coder.writing):
             if count > 0:
                 base.symbols[:count] = coder.code(base.tables[:count], base.symbols[:count])
             elif count < 0:
@@ -61,6 +61,7 @@ def _walk(state: State, times: int, roles: np.ndarray, writing: bool) -> Iterato
     """Yields a number of symbols to code, or minus a number of offsets, or zero to have progress reported.
 
     As a generator it takes its many arrays from Python once, and not at every call of the coder.
+    It holds no reference to them, so the caller must keep each argument alive.
     """
     seen, net, activity, base, colours, recall = state
     front = seen.front

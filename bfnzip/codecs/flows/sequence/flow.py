@@ -36,13 +36,12 @@ class DiscreteFlow(nn.Module):
         self.layers = nn.ModuleList(build(LAYERS, **layer) for layer in layers)
 
     def forward(self, y: Tensor, given: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """For each sequence, -ln p(y) and the first layer's `miss`. Gradients pass straight through."""
-        x, given, misses = one_hot(y, self.classes), _or_nothing(given, y), []
+        """For each sequence, -ln p(y) and the layers' `miss`. Gradients pass straight through."""
+        x, given, misses = one_hot(y, self.classes), _or_nothing(given, y), torch.zeros_like(y[:, 0])
         for layer in self.layers:
             x, miss = layer(x, given)
-            misses.append(miss)
-        nats = -(self.base(x, given).log_softmax(-1) * x).sum((1, 2))
-        return nats, misses[0] if misses else torch.zeros_like(nats)
+            misses = misses + miss
+        return -(self.base(x, given).log_softmax(-1) * x).sum((1, 2)), misses
 
     @torch.inference_mode()
     def to_base(self, y: Tensor, given: Tensor | None = None) -> Tensor:
