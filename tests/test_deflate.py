@@ -115,11 +115,24 @@ def test_rebuilding_does_not_use_zlib_to_compress(monkeypatch):
     assert unpacked(stream).content == TEXT
 
 
-@pytest.mark.parametrize(("recipe", "digest"), [])
-def test_recipes_keep_their_meaning(recipe, digest):
+# By encoder: the start of the SHA-256 of the stream that it wrote, and the recipe.
+RECIPES = {
+    "zlib 1": ("0774955bc9f2ab29", "aefec9c5d9105e"),
+    "zlib 6": ("11bbfe5fde9886a4", "af1a8d7debc8"),
+    "zlib-ng 6": ("5985357cca63a43d", "af1a8d7e31860387"),
+    "libdeflate 6": ("ad5bfa27bb45a161", "af1a8d7e32eb9947"),
+    "libdeflate 12": (
+        "eae98eb77783491b",
+        "af1d22dcdb63a3a5a9469ec73c0b60b11e4d2de58e38852ee6758c20fd994b42be28eaf1959e4f8d0a7482d97a624d",
+    ),
+}
+
+
+@pytest.mark.parametrize("encoder", RECIPES)
+def test_recipes_keep_their_meaning(encoder):
     """Archives hold recipes, so a change to how any encoder is replayed is a change of format."""
-    words = [hashlib.sha256(b"%d" % (n * n % 251)).hexdigest()[: 2 + n % 7] for n in range(9000)]
-    content = " ".join(words).encode()
+    words = [hashlib.sha256(b"%d" % (n * n % 251)).hexdigest()[: 2 + n % 7] for n in range(1500)]
+    content, (digest, recipe) = " ".join(words).encode(), RECIPES[encoder]
     stream = rebuild(Segment(content, bytes.fromhex(recipe)), ZLIB, len(content))
     assert zlib.decompress(stream) == content
     assert hashlib.sha256(stream).hexdigest()[:16] == digest

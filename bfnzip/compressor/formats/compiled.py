@@ -29,6 +29,11 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A helper in an innermost loop, where passing arrays to it would cost as much as its work."""
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
 def layout(numbers: str, **arrays: tuple[type, int]) -> np.dtype:
     """A kind of record: some int64 fields, then arrays."""
     return np.dtype(
@@ -38,6 +43,10 @@ def layout(numbers: str, **arrays: tuple[type, int]) -> np.dtype:
 
 def new(kind: np.dtype) -> Record:
     return np.zeros(1, kind)[0]
+
+
+def clone(record: Record) -> Record:
+    return record.base.view(np.uint8).copy().view(record.dtype)[0]
 
 
 def padded(data: bytes) -> np.ndarray:

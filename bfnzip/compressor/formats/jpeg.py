@@ -1,25 +1,20 @@
 """JPEG files, recoded by Lepton. It is an optional extra, so this is used only on request."""
 
 import importlib
+import math
 import re
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
 from bfnzip.compressor.formats.piece import Piece
-from bfnzip.compressor.limits import PIECE_LIMIT
 from bfnzip.compressor.source import Source
 from bfnzip.errors import BfnzipError
 
 END_OF_IMAGE = b"\xff\xd9"
 # Neither a stuffed 0xFF, a fill byte, nor a marker that has no length.
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-SETTINGS = {
-    "max_jpeg_width": 2**14,
-    "max_jpeg_height": 2**14,
-    "max_jpeg_file_size": PIECE_LIMIT,
-    "max_partitions": 4,
-}
+LONGEST_SIDE = 2**14
 
 
 def lepton() -> ModuleType:
@@ -35,13 +30,13 @@ def split(source: Source) -> Iterator[Piece]:
     while (size := _image_size(data := source.peek(reach))) is None and len(data) == reach:
         reach *= 4
     data = data[:size]
-    if len(recoded := _call("compress_bytes", data)) < len(data):
+    if len(recoded := _call("compress_bytes", data, len(data))) < len(data):
         yield Piece(len(data), [recoded])
 
 
 def join(parts: Sequence[Any], size: int) -> bytes:
     (recoded,) = parts
-    return _call("decompress_bytes", recoded)
+    return _call("decompress_bytes", recoded, size)
 
 
 def _image_size(data: bytes) -> int | None:
@@ -51,8 +46,11 @@ def _image_size(data: bytes) -> int | None:
     return marker.end() if marker else None
 
 
-def _call(function: str, data: bytes) -> bytes:
+def _call(function: str, data: bytes, size: int) -> bytes:
+    # Lepton's memory follows the sides that a header claims, so a small file may not claim long ones.
+    side = min(32 * math.isqrt(size), LONGEST_SIDE)
+    settings = {"max_jpeg_width": side, "max_jpeg_height": side, "max_jpeg_file_size": size + 1024}
     try:
-        return bytes(getattr(lepton(), function)(data, SETTINGS))
+        return bytes(getattr(lepton(), function)(data, settings))
     except RuntimeError as error:
         raise ValueError("Lepton cannot read it") from error

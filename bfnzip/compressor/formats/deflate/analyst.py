@@ -21,6 +21,7 @@ from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST
 
 TOKENS_A_SURPRISE = 8192  # a profile that does this well is taken to be the right one
 POOR = 200  # with a surprise in fewer tokens than this, the encoder may be an optimal one
+HOPELESS = 16  # and in fewer than this, it is taken to be one
 SAMPLE = 2**14  # tokens on which inexact profiles are compared
 FILTERED = 6  # the shortest match under zlib's Z_FILTERED
 
@@ -37,12 +38,17 @@ class Analyst:
         for number, (block, forgets) in enumerate(zip(blocks, _forgetting(blocks), strict=True)):
             step = (block, number == len(blocks) - 1, forgets)
             # Matches into an earlier segment would surprise any profile.
-            if len(block.tokens) and self._rest <= 0 and not (resumed and walk.position < WINDOW):
+            telling = len(block.tokens) and not (resumed and walk.position < WINDOW)
+            if not walk.may_change_profile:
+                walk.block(*step)
+            elif telling and self._rest <= 0:
                 walk = self._search(walk, step, hint)
                 self._profile = walk.profile
             else:
                 walk.block(*step, self._profile)
                 self._rest -= block.size
+                if telling and walk.matcher["surprises"] * HOPELESS > max(len(block.tokens), 256):
+                    self._profile = Profile(OPTIMAL_LEVEL)
         return walk
 
     def _search(self, walk: Walk, step: tuple[Block, bool, bool], hint: int) -> Walk:
@@ -63,7 +69,9 @@ class Analyst:
             (trial := walk.fork()).block(sample, *step[1:], profile, fewest - 1)
             if trial.matcher["surprises"] < fewest:
                 best, fewest, cost = profile, int(trial.matcher["surprises"]), trial.coder["position"]
-        if fewest * POOR > len(tokens):
+        if fewest * HOPELESS > max(len(tokens), 256):
+            best = Profile(OPTIMAL_LEVEL)
+        elif fewest * POOR > len(tokens):
             (trial := walk.fork()).block(sample, *step[1:], Profile(OPTIMAL_LEVEL))
             best = Profile(OPTIMAL_LEVEL) if trial.coder["position"] < cost else best
         walk.block(*step, best)

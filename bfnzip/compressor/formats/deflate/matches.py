@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, helper, i64, layout, word
+from bfnzip.compressor.formats.compiled import Record, helper, i64, inlined, layout, word
 from bfnzip.compressor.formats.deflate.profiles import SCORED, Profile
 from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST, WINDOW
 from bfnzip.compressor.formats.deflate.tape import DISTANCE, IS_MATCH, LENGTH, NUMBER, STEPS, WAY, bit, number
@@ -23,7 +23,7 @@ MATCHER = layout(
 )
 
 
-@helper
+@inlined
 def common_length(content: np.ndarray, position: int, distance: int, length: int, most: int) -> int:
     """Up to `most`, given that the first `length` bytes match."""
     while length < most:
@@ -35,11 +35,11 @@ def common_length(content: np.ndarray, position: int, distance: int, length: int
     return most
 
 
-@helper
+@inlined
 def link(matcher: Record, content: np.ndarray, end: int) -> None:
     """Puts the positions before `end` in their chains."""
-    position = max(matcher.linked, end - WINDOW - 1)
-    multiplier, shift, mask = matcher.multiplier, (matcher.hash_bits + 2) // 3, (1 << matcher.hash_bits) - 1
+    position = max(matcher.linked, end - WINDOW - matcher.stride)
+    multiplier, shift, mask = matcher.multiplier, matcher.hash_shift, (1 << matcher.hash_bits) - 1
     while position < end:
         ahead = word(content, position) & 0xFFFFFFFF
         if multiplier:
@@ -63,14 +63,15 @@ def step_back(matcher: Record, position: int) -> int:
     return position - 1 - i64(matcher.steps[np.uint16(position)])
 
 
-@helper
+@inlined
 def search(
     matcher: Record, content: np.ndarray, position: int, end: int, beat: int, depth: int, nice: int
 ) -> int:
     """The nearest of the longest matches in the chain, if it is longer than `beat`; else LITERAL."""
     most, token, count = min(end - position, LONGEST), LITERAL, 0
     if beat < most:
-        link(matcher, content, position + 1)
+        if matcher.linked <= position:
+            link(matcher, content, min(position + matcher.stride, end))
         earlier, oldest = step_back(matcher, position), max(position - matcher.window, matcher.floor)
         if matcher.parser == SCORED and beat < SHORTEST:
             distance = 1 + i64(matcher.short_steps[position & 3])

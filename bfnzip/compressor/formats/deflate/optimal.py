@@ -161,4 +161,4 @@ def code_tokens(
             token = code_surprise(coder, tape, matcher, content, position, end, favourite, given)
         tokens[count] = token
         position, count = position + (token >> 16), count + 1
-    matcher.position, matcher.count = position, count
+    matcher.position, matcher.count, matcher.surprises = position, count, 0

@@ -85,8 +85,12 @@ class Profile(NamedTuple):
         """The fields of a matcher. Raises LookupError for a profile that does not exist."""
         level = LEVELS[self.level]
         window = (WINDOW >> range(7)[self.halvings]) - (0 if level.parser in (SCORED, OPTIMAL) else LOOKAHEAD)
+        hash_bits = 16 if level.multiplier else MEMORY_LEVELS[self.memory] + 7
         return level._asdict() | {
-            "hash_bits": 16 if level.multiplier else MEMORY_LEVELS[self.memory] + 7,
+            "hash_bits": hash_bits,
+            "hash_shift": (hash_bits + 2) // 3,
+            # Where every position is indexed, it is quicker to do many at a time.
+            "stride": 1024 if level.parser == LAZY else 1,
             "window": window,
             "shortest": SHORTEST + self.fussiness,
             "too_far": TOO_FAR[self.too_far],

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import PADDING, Record, new
+from bfnzip.compressor.formats.compiled import PADDING, Record, clone, new
 from bfnzip.compressor.formats.deflate import optimal, replay, tape, trees
 from bfnzip.compressor.formats.deflate.matches import MATCHER
 from bfnzip.compressor.formats.deflate.profiles import OPTIMAL_LEVEL, Profile
@@ -16,7 +16,7 @@ from bfnzip.compressor.formats.deflate.symbols import (
     FIXED_LENGTHS,
     MOST_TOKENS,
     STORED,
-    SYMBOLS,
+    WINDOW,
     Block,
 )
 
@@ -41,8 +41,7 @@ class Walk:
         )
         self._work = new(trees.WORK)
         self._planner: Record = None
-        self._lengths = np.zeros(SYMBOLS, np.uint8)  # of the last dynamic block
-        self._fullest = self._given_size = 0
+        self._fullest = self._given_size = self._changes = 0
         self.matcher["floor"], self.matcher["pending_at"] = 1, -1  # zlib never matches the first byte
         self._adopt(Profile())
 
@@ -50,14 +49,16 @@ class Walk:
     def position(self) -> int:
         return int(self.matcher["position"])
 
+    @property
+    def may_change_profile(self) -> bool:
+        """A change indexes the window again, which a crafted recipe must not ask for without end."""
+        return self._changes <= 8 + self.position // WINDOW
+
     def fork(self) -> "Walk":
         """A copy to try a profile on. They share the tape, so only the last one to write can go on."""
         fork = copy.copy(self)
-        fork.coder, fork.matcher = (
-            self.coder.base.copy()[0],
-            self.matcher.base.view(np.uint8).copy().view(MATCHER)[0],
-        )
-        fork._planner = None if self._planner is None else self._planner.base.copy()[0]
+        fork.coder, fork.matcher = clone(self.coder), clone(self.matcher)
+        fork._planner = None if self._planner is None else clone(self._planner)
         return fork
 
     def finish(self) -> bytes | None:
@@ -83,6 +84,9 @@ class Walk:
         outline = self.field(tape.OUTLINE, self._outline(block, last, forgets, profile), 10)
         kind, extent, opens = KINDS[outline >> 8], outline >> 6 & 3, not outline & RESUMES
         if outline & NEW_PROFILE:
+            if not self.may_change_profile:
+                raise ValueError("a deflate recipe changes its encoder too often")
+            self._changes += 1
             self._adopt(
                 Profile(*(self.field(tape.PROFILE + tape.NUMBER * i, n) for i, n in enumerate(profile)))
             )
@@ -91,7 +95,8 @@ class Walk:
         if extent == NEW_SIZE:
             self._given_size = self.field(tape.SIZE, block.size)
         end = start + self._given_size if extent >= SAME_SIZE else self.size
-        if end > self.size or (kind == STORED and not opens):
+        codes_first = self._planner is not None or not opens
+        if end > self.size or (kind == STORED and not opens) or (codes_first and extent == FULL_OF_TOKENS):
             raise ValueError("a deflate block does not fit its content")
         codes, tokens = block.codes, block.tokens
         if not self.writing:
@@ -109,7 +114,7 @@ class Walk:
     def _outline(self, block: Block, last: bool, forgets: bool, profile: Profile) -> int:
         if self.position + block.size == self.size:
             extent = TO_THE_END
-        elif 0 < len(block.tokens) == self._fullest and profile.level != OPTIMAL_LEVEL:
+        elif 0 < len(block.tokens) == self._fullest and block.opens and profile.level != OPTIMAL_LEVEL:
             extent = FULL_OF_TOKENS
         else:
             extent = SAME_SIZE if block.size == self._given_size else NEW_SIZE
@@ -137,17 +142,22 @@ class Walk:
         if kind == FIXED:
             codes["lengths"] = FIXED_LENGTHS
         elif codes_first:
-            self._work["guesses"][:SYMBOLS] = self._lengths
+            trees.count_symbols(self._work, self._likely_tokens(end), self.content[start:])
             trees.code_header(*coding, self._work, codes, False, opens)
         if self._planner is None:
             replay.code_tokens(*coding, self.matcher, self.content, end, tokens, patience)
         else:
             optimal.code_tokens(*coding, self.matcher, self._planner, codes, self.content, end, tokens)
         tokens = tokens[: self.matcher["count"]]
-        if kind == DYNAMIC and self.matcher["surprises"] <= patience:
-            if not codes_first:
-                trees.count_symbols(self._work, tokens, self.content[start:])
-                trees.code_header(*coding, self._work, codes, True, opens)
-            self._lengths = codes["lengths"]
+        if kind == DYNAMIC and not codes_first and self.matcher["surprises"] <= patience:
+            trees.count_symbols(self._work, tokens, self.content[start:])
+            trees.code_header(*coding, self._work, codes, True, opens)
         self._fullest = max(self._fullest, len(tokens))
         return tokens
+
+    def _likely_tokens(self, end: int) -> np.ndarray:
+        """How zlib would parse the content from here, which is what an empty recipe says."""
+        scout, tokens = Walk(self.content, b""), np.empty(min(end - self.position, MOST_TOKENS), np.int32)
+        scout.matcher["position"] = self.position
+        replay.code_tokens(scout.coder, scout._tape, scout.matcher, self.content, end, tokens, 0)
+        return tokens[: scout.matcher["count"]]

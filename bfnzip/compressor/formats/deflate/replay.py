@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, at, helper, kernel
+from bfnzip.compressor.formats.compiled import Record, at, helper, inlined, kernel
 from bfnzip.compressor.formats.deflate.matches import code_surprise, common_length, link, search, top_bit
 from bfnzip.compressor.formats.deflate.profiles import LAZY, LOOKAHEAD, MEDIUM, REPEATS, SCORED
 from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST
-from bfnzip.compressor.formats.deflate.tape import KEPT, bit
+from bfnzip.compressor.formats.deflate.tape import KEPT, QUIET, bit, number
 
-CALM = 1024  # tokens after a surprise for which the next is judged by its kind
+CALM = 1024  # tokens after a surprise that are judged one by one; after them, only the quiet is measured
 
 
 @helper
@@ -19,7 +19,7 @@ def _worthwhile(matcher: Record, token: int) -> int:
     return token
 
 
-@helper
+@inlined
 def _pass_over(matcher: Record, content: np.ndarray, position: int, end: int, token: int) -> None:
     """Leaves the inside of a long match out of the chains. A flush at `end` puts two positions back."""
     if token >> 16 > matcher.indexed:
@@ -48,7 +48,7 @@ def _stretched(matcher: Record, content: np.ndarray, position: int, end: int, to
     return token
 
 
-@helper
+@inlined
 def _predict(matcher: Record, content: np.ndarray, position: int, end: int) -> int:
     parser = matcher.parser
     if parser == REPEATS:
@@ -92,18 +92,28 @@ def code_tokens(
 ) -> None:
     """From the matcher's position until `end`, the last of `tokens`, or over `patience` surprises."""
     position, calm, count, surprises = matcher.position, matcher.calm, 0, 0
+    quiet = -1  # tokens since the quiet began, which a reader is told beforehand
+    breaks_at = 0
     while position < end and count < len(tokens) and surprises <= patience:
         token, given = _predict(matcher, content, position, end), at(tokens, count)
-        context = 0
         if calm:
             deferred = token == LITERAL and matcher.pending_at > position
             kind = 8 + min(matcher.pending >> 16, 7) if deferred else min(token >> 16, 10)
             context = kind + 16 * ((calm > CALM - 2) + (calm > CALM - 32)) + 64 * (token & 0xFFFF > 1024)
-            calm -= 1
-        if bit(coder, tape, KEPT + context, given != token):
+            surprised, calm = bit(coder, tape, KEPT + context, given != token), calm - 1
+        else:
+            if quiet < 0:
+                quiet, breaks_at = 0, 0 if coder.writing else number(coder, tape, QUIET, 0)
+            quiet += 1
+            surprised = given != token if coder.writing else quiet == breaks_at
+            if surprised and coder.writing:
+                number(coder, tape, QUIET, quiet)
+        if surprised:
             token = code_surprise(coder, tape, matcher, content, position, end, token, given)
-            matcher.pending_at, calm, surprises = -1, CALM, surprises + 1
+            matcher.pending_at, calm, quiet, surprises = -1, CALM, -1, surprises + 1
         _pass_over(matcher, content, position, end, token)
         tokens[np.uint64(count)] = token
         position, count = position + (token >> 16), count + 1
+    if quiet >= 0 and coder.writing:
+        number(coder, tape, QUIET, 0)  # it never broke
     matcher.position, matcher.calm, matcher.count, matcher.surprises = position, calm, count, surprises

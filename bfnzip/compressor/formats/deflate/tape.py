@@ -4,8 +4,6 @@ Each function writes its value or ignores it and reads, and returns the true val
 always coded as 0, and a tape's final zeros are left off, so a stream with no surprises costs nothing.
 """
 
-import itertools
-
 import numpy as np
 
 from bfnzip.compressor.formats.compiled import Record, at, helper, i64, kernel, layout, new
@@ -13,10 +11,27 @@ from bfnzip.compressor.formats.compiled import Record, at, helper, i64, kernel, 
 NUMBER = 64  # the contexts that one kind of number takes
 NUMBER_BITS = 26
 # Where each kind of decision has its contexts.
-(EDGE, BYTE, OUTLINE, SIZE, PROFILE, SAME_CODE, CODE_LENGTH, UNUSED, RUN_KEPT, RUN, KEPT, IS_MATCH, WAY,
- STEPS, DISTANCE, LENGTH, OPTION, CONTEXTS) = itertools.accumulate(
-    [NUMBER, 256, 1024, NUMBER, 5 * NUMBER, 4, 8 * NUMBER, NUMBER, 4, 2 * NUMBER, 256, 16, 8 * NUMBER, NUMBER,
-     NUMBER, 4 * NUMBER, 2048], initial=0)  # fmt: skip
+EDGE = 0
+BYTE = EDGE + NUMBER
+OUTLINE = BYTE + 256
+SIZE = OUTLINE + 1024
+PROFILE = SIZE + NUMBER
+SAME_CODE = PROFILE + 5 * NUMBER
+CODE_LENGTH = SAME_CODE + 2
+ROUGH_REPEAT = CODE_LENGTH + 9 * NUMBER
+ROUGH_USED = ROUGH_REPEAT + 160
+UNUSED = ROUGH_USED + 5
+RUN_KEPT = UNUSED + NUMBER
+RUN = RUN_KEPT + 4
+KEPT = RUN + 2 * NUMBER
+QUIET = KEPT + 256
+IS_MATCH = QUIET + NUMBER
+WAY = IS_MATCH + 16
+STEPS = WAY + 8 * NUMBER
+DISTANCE = STEPS + NUMBER
+LENGTH = DISTANCE + NUMBER
+OPTION = LENGTH + 4 * NUMBER
+CONTEXTS = OPTION + 2048
 
 STATE_BYTES = 7
 TOP = 8 * (STATE_BYTES - 1)

@@ -22,6 +22,8 @@ from bfnzip.compressor.formats.deflate.symbols import (
 from bfnzip.compressor.formats.deflate.tape import (
     CODE_LENGTH,
     NUMBER,
+    ROUGH_REPEAT,
+    ROUGH_USED,
     RUN,
     RUN_KEPT,
     SAME_CODE,
@@ -104,23 +106,47 @@ def _guess_lengths(work: Record, first: int, end: int, limit: int) -> None:
 
 
 @helper
+def _code_change(coder: Record, tape: np.ndarray, context: int, guess: int, length: int) -> int:
+    change = (length - guess + 8 & 15) - 8
+    folded = number(coder, tape, CODE_LENGTH + NUMBER * context, change << 1 ^ change >> 4)
+    return guess + (folded >> 1 ^ -(folded & 1)) & 15
+
+
+@helper
 def _code_lengths(
     coder: Record, tape: np.ndarray, work: Record, codes: Record, first: int, end: int, context: int
 ) -> None:
+    """Against guesses that are often all right."""
     differs = False
     for symbol in range(first, end):
         differs |= codes.lengths[symbol] != work.guesses[symbol]
-    differs, before = bit(coder, tape, SAME_CODE + context, differs), 0
+    differs = bit(coder, tape, SAME_CODE + context, differs)
     for symbol in range(first, end):
         length = work.guesses[symbol]
         if differs:
-            place = CODE_LENGTH + NUMBER * (2 * context + (length == 0))
-            if context == 0 and length == 0:
-                length = before
-            change = (codes.lengths[symbol] - length + 8 & 15) - 8
-            folded = number(coder, tape, place, change << 1 ^ change >> 4)
-            length += folded >> 1 ^ -(folded & 1)
-        codes.lengths[symbol] = before = length & (7 if first == RUNS else 15)
+            length = _code_change(
+                coder, tape, 2 * context + (length == 0), length, i64(codes.lengths[symbol])
+            )
+        codes.lengths[symbol] = length & (7 if first == RUNS else 15)
+
+
+@helper
+def _code_rough_lengths(coder: Record, tape: np.ndarray, work: Record, codes: Record) -> None:
+    """Against the guesses for another parse. Encoders smooth their lengths, so neighbours are alike."""
+    before = used = repeats = 0
+    for symbol in range(RUNS):
+        length, guess, count = i64(codes.lengths[symbol]), work.guesses[symbol], work.counts[symbol]
+        support = min(count, 2) + (count > 4) + (count > 16)
+        gap = 3 + max(min(guess - before, 2), -3) if guess and before else 6 + (before == 0)
+        if bit(coder, tape, ROUGH_REPEAT + (support * 8 + gap) * 4 + repeats, length != before):
+            repeats = 0
+            if before and not bit(coder, tape, ROUGH_USED + support, length != 0):
+                length = 0
+            else:
+                length = used = _code_change(coder, tape, 4 + support, guess if guess else used, length)
+        else:
+            length, repeats = before, min(repeats + 1, 3)
+        codes.lengths[symbol] = before = length
 
 
 @helper
@@ -147,7 +173,10 @@ def count_symbols(work: Record, tokens: np.ndarray, content: np.ndarray) -> None
         token = at(tokens, i)
         symbol = at(content, position) if token == LITERAL else at(LENGTH_SYMBOL, token >> 16)
         work.counts[np.uint64(symbol)] += 1
-        work.counts[np.uint64(at(DISTANCE_SYMBOL, token & 0xFFFF))] += token != LITERAL
+        # A literal has no distance. Spare counts take it in turn, so that it need not wait for the last.
+        work.counts[
+            np.uint64(RUNS + (i & 7) if token == LITERAL else at(DISTANCE_SYMBOL, token & 0xFFFF))
+        ] += 1
         position += token >> 16
 
 
@@ -155,11 +184,13 @@ def count_symbols(work: Record, tokens: np.ndarray, content: np.ndarray) -> None
 def code_header(
     coder: Record, tape: np.ndarray, work: Record, codes: Record, counted: bool, opens: bool
 ) -> None:
-    """The lengths are guessed from the counts if `counted`, and else `work` holds the guesses."""
+    """`work` holds the counts of the block's own tokens if `counted`, and else those of a likely parse."""
+    _guess_lengths(work, 0, DISTANCES, 15)
+    _guess_lengths(work, DISTANCES, RUNS, 15)
     if counted:
-        _guess_lengths(work, 0, DISTANCES, 15)
-        _guess_lengths(work, DISTANCES, RUNS, 15)
-    _code_lengths(coder, tape, work, codes, 0, RUNS, i64(counted))
+        _code_lengths(coder, tape, work, codes, 0, RUNS, 0)
+    else:
+        _code_rough_lengths(coder, tape, work, codes)
     if not opens:
         return
     literals, distances, sent = DISTANCES, RUNS - DISTANCES, SYMBOLS - RUNS
@@ -184,7 +215,7 @@ def code_header(
         work.counts[run & 0xFFFF] += 1
         done += run >> 16
     _guess_lengths(work, RUNS, SYMBOLS, 7)
-    _code_lengths(coder, tape, work, codes, RUNS, SYMBOLS, 2)
+    _code_lengths(coder, tape, work, codes, RUNS, SYMBOLS, 1)
     while sent > 4 and not codes.lengths[SENDING_ORDER[sent - 1]]:
         sent -= 1
     codes.sent = min(sent + number(coder, tape, UNUSED, codes.sent - sent), SYMBOLS - RUNS)
