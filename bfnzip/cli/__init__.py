@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from bfnzip.cli import archives, models
-from bfnzip.cli.common import EXPECTED, explain
+from bfnzip.cli.common import EXPECTED, explain, show_notices
 
 
 class Commands(click.Group):
@@ -40,4 +40,5 @@ def cli() -> None:
 def main() -> None:
     # Leaving by an exception removes partial output.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    show_notices()
     cli(prog_name="bfnzip")

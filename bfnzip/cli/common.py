@@ -1,6 +1,7 @@
 """Options, progress bars and error messages that several commands share."""
 
 import contextlib
+import logging
 import os
 import sys
 import threading
@@ -32,6 +33,13 @@ def _limit_threads(context: click.Context, parameter: click.Parameter, jobs: int
     return jobs
 
 
+def _silence(context: click.Context, parameter: click.Parameter, quiet: bool) -> bool:
+    logging.getLogger("bfnzip").setLevel(logging.ERROR if quiet else logging.INFO)
+    if quiet:
+        os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    return quiet
+
+
 jobs_option = click.option(
     "-j",
     "--jobs",
@@ -42,7 +50,7 @@ jobs_option = click.option(
 device_option = click.option(
     "--device", type=click.Choice(DEVICES), default="cpu", show_default=True, help="Where torch networks run."
 )
-quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, callback=_silence, help="Print only errors.")
 force_option = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
 
 
@@ -71,3 +79,35 @@ def progress_bar(
 def say(message: str, quiet: bool) -> None:
     if not quiet:
         click.echo(message, err=True)
+
+
+class _NumbaWatch:
+    """An import hook, since importing numba in order to listen to it would slow every command down."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name != "numba.core.registry":  # which numba imports once its events exist
+            return
+        from numba.core import event
+
+        class Notice(event.Listener):
+            said = False
+
+            def on_start(self, _: object) -> None:
+                if not self.said:
+                    self.said = True
+                    logging.getLogger("bfnzip").info(
+                        "compiling for this processor; later runs will start at once"
+                    )
+
+            def on_end(self, _: object) -> None:
+                pass
+
+        event.register("numba:compile", Notice())
+
+
+def show_notices() -> None:
+    """Prints what the library logs, such as a download, and says when numba has to compile."""
+    handler, logger = logging.StreamHandler(), logging.getLogger("bfnzip")
+    handler.setFormatter(logging.Formatter("bfnzip: %(message)s"))
+    logger.addHandler(handler)
+    sys.meta_path.insert(0, _NumbaWatch())

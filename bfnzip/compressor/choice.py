@@ -13,6 +13,7 @@ from bfnzip.errors import ArchiveError, InputError
 
 FEW_BYTES = 80  # a model saves too little on fewer to be worth loading
 FEW_SAMPLES = 32
+CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])  # all but those of layout, and escape
 # The shipped models that each `--codec` tries, by level.
 BYTE_MODELS = {"fast": "mix-fast", "default": "mix", "best": "mix"}
 IMAGE_MODELS = {"fast": "image-fast", "default": "image-flow", "best": "image-best"}
@@ -20,6 +21,7 @@ CANDIDATES = {
     "bfn": [dict.fromkeys(LEVELS, "text8-bfn"), dict.fromkeys(LEVELS, "mnist-bfn")],
     "flow": [IMAGE_MODELS, {"fast": "text8-bipartite", "default": "text8-flow", "best": "text8-flow"}],
     "mix": [BYTE_MODELS],
+    "lm": [dict.fromkeys(LEVELS, "lm")],
 }
 
 
@@ -28,6 +30,13 @@ def default_model(part: Part, level: str, company: int = 0) -> Model | None:
     if isinstance(part, bytes):
         return store.shipped(BYTE_MODELS[level]) if max(len(part), company) >= FEW_BYTES else None
     return store.shipped(IMAGE_MODELS[level]) if part.samples.size >= FEW_SAMPLES else None
+
+
+def is_text(data: bytes) -> bool:
+    """Whether `data` is UTF-8, or mostly ASCII as Latin-1 is, with hardly any control characters."""
+    controls = len(data) - len(data.translate(None, CONTROLS))
+    invalid = len(data) - len(data.decode(errors="ignore").encode())
+    return controls <= len(data) // 200 and invalid <= len(data) // 10
 
 
 class Choice:
@@ -77,6 +86,8 @@ class Choice:
     def _default(self, leaf: Leaf, company: int) -> Model | None:
         if self.codec == "mix" and isinstance(leaf.part, bytes):
             return self.asked[0]
+        if self.codec == "auto" and self.options.level == "best" and _is_own_text(leaf):
+            return store.shipped("lm")
         return default_model(leaf.part, self.options.level, company)
 
     def _asked_model(self, part: Part) -> tuple[Model | None, str]:
@@ -91,6 +102,11 @@ class Choice:
                 return model, ""
             reasons.append(f"{model.name} cannot represent this input: {reason}")
         return None, "; ".join(reasons)
+
+
+def _is_own_text(leaf: Leaf) -> bool:
+    part = leaf.part
+    return isinstance(part, bytes) and not leaf.leftover and len(part) >= FEW_BYTES and is_text(part)
 
 
 def _suits(part: Part, model: Model) -> bool:

@@ -25,6 +25,7 @@ STORED, ZSTD = 0, 1
 CODECS = {
     "bfn": CodecEntry(2, "bfn", "bfn.codec", (int, PixelShape)),
     "mix": CodecEntry(3, "mix", "mixing.codec", (int,)),
+    "lm": CodecEntry(4, "lm", "lm.codec", (int,)),
     "image": CodecEntry(5, "flow", "flows.image.codec", (PixelShape,)),
     "sequence": CodecEntry(6, "flow", "flows.sequence.codec", (int,)),
 }
@@ -37,13 +38,22 @@ def entry_of(model: Model) -> CodecEntry:
 
 
 def codec_of(model: Model) -> Codec:
+    if model.codec == "lm":
+        store.check_lm_extra()
     return cast(Codec, importlib.import_module(f"bfnzip.codecs.{entry_of(model).module}"))
 
 
 def encode(parts: Sequence[Part], model: Model | None, job: Job) -> bytes:
-    """The parts coded with `model`, or without one as the smaller of zstd and stored."""
+    """The parts coded with `model`, or without one as the smaller of zstd and stored.
+
+    At level best the default's model competes with lm, so that best never loses to it.
+    """
     if model:
-        return varints(entry_of(model).number) + model.id + codec_of(model).encode(parts, model, job)
+        coded = codec_of(model).encode(parts, store.completed(model), job)
+        group = varints(entry_of(model).number) + model.id + coded
+        if model.codec == "lm" and job.level == "best":
+            return min(encode(parts, store.shipped("mix"), job.share(0)), group, key=len)
+        return group
     data = floor.store(parts)
     packed = floor.zstd(data, job.level)
     job.advance(1)
@@ -82,4 +92,4 @@ class Group(NamedTuple):
             isinstance(shape, CODECS[self.codec].shapes) for shape in shapes
         ):
             raise ArchiveError(f"damaged archive: a part does not suit the codec {self.codec}")
-        return codec_of(model).decode(self.data, shapes, model, job)
+        return codec_of(model).decode(self.data, shapes, store.completed(model), job)

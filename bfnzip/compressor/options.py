@@ -7,7 +7,7 @@ from bfnzip.codecs.bfn.plan import MAX_STEPS
 from bfnzip.errors import InputError
 
 LEVELS = ("fast", "default", "best")
-CODEC_CHOICES = ("auto", "bfn", "flow", "mix", "zstd")
+CODEC_CHOICES = ("auto", "bfn", "flow", "mix", "lm", "zstd")
 DEVICES = ("cpu", "cuda")
 
 

@@ -1,16 +1,22 @@
-"""Finds models: shipped ones by name or id, and others by path."""
+"""Finds models: shipped ones by name or id, others by path, and the pretrained files that lm pins."""
 
 import functools
+import importlib.util
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
+from bfnzip.codecs.lm.pins import Pretrained
 from bfnzip.codecs.model import Model, read_facts
 from bfnzip.compressor.limits import BLOCK_LIMIT
 from bfnzip.errors import ModelError
 
 SHIPPED = Path(__file__).parent.parent / "models"
 ModelName = str | os.PathLike[str]
+# The only source of downloads. Neither an archive nor a model file can name another.
+LM_REPOSITORY, LM_REVISION = "HuggingFaceTB/SmolLM2-135M", "93efa2f097d58c2a74874c7e644dbc9b0cee75a2"
+LM_FOLDER = "BFNZIP_LM_FOLDER"  # the environment variable that takes its place
 
 
 @functools.cache
@@ -44,3 +50,35 @@ def load(name: ModelName) -> Model:
 def shipped_by_id(codec: str, model_id: bytes) -> Model | None:
     models = (shipped(name) for name, facts in catalogue().items() if facts["codec"] == codec)
     return next((model for model in models if model.id == model_id), None)
+
+
+def completed(model: Model) -> Model:
+    """`model` as its codec takes it. An lm model gains its pretrained files, which are read on first use."""
+    return model.built(Pretrained, pretrained_file) if model.codec == "lm" else model
+
+
+def check_lm_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("huggingface_hub", "tokenizers"))):
+        raise ModelError("the codec lm, which level best uses on text, needs: pip install 'bfnzip[lm]'")
+
+
+def pretrained_file(name: str) -> bytes:
+    """From the user's folder if there is one, else from the Hugging Face cache, downloading if need be."""
+    if folder := os.environ.get(LM_FOLDER):
+        if not Path(folder, name).is_file():
+            raise ModelError(f"{LM_FOLDER} is {folder}, which holds no {name}")
+        return Path(folder, name).read_bytes()
+    import huggingface_hub as hub
+
+    path = hub.try_to_load_from_cache(LM_REPOSITORY, name, revision=LM_REVISION)
+    if not isinstance(path, str):
+        logging.getLogger("bfnzip").warning(
+            "downloading %s of %s from Hugging Face, once (271 MB in all)", name, LM_REPOSITORY
+        )
+        try:
+            path = hub.hf_hub_download(LM_REPOSITORY, name, revision=LM_REVISION)
+        except Exception as error:  # the hub's client and its HTTP library have no common base
+            raise ModelError(
+                f"cannot download {name} of {LM_REPOSITORY}; set {LM_FOLDER} to a copy's folder ({error})"
+            ) from error
+    return Path(path).read_bytes()

@@ -1,7 +1,7 @@
 """What a mix model's training counts: the prior, and the evidence that its network learns from."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ COUNT_LEVELS = np.array([1, 2, 3, 5, 9, 21, 61, 250])
 LOGIT_STEP, LOGIT_LEVELS = 0.45, 15
 PASSAGE = 2**16  # nibbles; a context is worth more for being in several passages
 SMOOTHING = 3
+CONTEXTS_A_PASS = 3
 TALLY = np.dtype(
     [("key", "i8"), ("counts", "u2", 16), ("total", "i4"), ("gain", "f4"), ("last", "i4"), ("passages", "i4")]
 )
@@ -45,7 +46,8 @@ def _survey(
                 row[i] = lane.states[i, node]
             row[-4], row[-3], row[-2], row[-1] = lane.half, node, lane.reader.facts[Fact.LAST1], bit
         evidence.remember(shared, lane, table, nibble)
-        evidence.move_on(shared, lane, places, seen, nibble)
+        evidence.take_in(shared, lane, places, seen, nibble)
+        evidence.move_on(shared, lane, places, seen)
 
 
 def survey(design: Design, text: bytes) -> np.ndarray:
@@ -62,20 +64,23 @@ def _novel_keys(
     places: np.ndarray,
     seen: np.ndarray,
     nibbles: np.ndarray,
+    first: int,
     keys: np.ndarray,
+    count: int,
 ) -> int:
-    """Fills `keys` with the prior's contexts, each with its nibble in the low bits, and counts them.
+    """Adds to the `count` keys of the contexts from `first` on, each with its nibble in the low bits.
 
     What a long match predicts is left out: a file teaches its own repeats.
     """
-    shared, lane, count = shared_record[0], lanes[0], 0
+    shared, lane = shared_record[0], lanes[0]
     for step, nibble in enumerate(nibbles):
         byte = nibbles[step & ~1] << 4 | nibbles[step | 1]
         if lane.length[0] < 16 or lane.reader.facts[Fact.EXPECTED] != 1 + byte:
             for c in range(len(keys)):
-                keys[c, count] = lane.keys[shared.adaptive + c] & ~15 | nibble
+                keys[c, count] = lane.keys[first + c] & ~15 | nibble
             count += 1
-        evidence.move_on(shared, lane, places, seen, nibble)
+        evidence.take_in(shared, lane, places, seen, nibble)
+        evidence.move_on(shared, lane, places, seen)
     return count
 
 
@@ -143,21 +148,29 @@ def _states(counts: np.ndarray) -> np.ndarray:
     return np.where(level < 0, 0, 32 * level + 16 + np.where(zeros * ones, logit, sure)).astype(np.uint8)
 
 
+def _keys_by_context(design: Design, texts: Sequence[bytes]) -> Iterator[np.ndarray]:
+    """`_novel_keys` of all the texts. A pass finds only a few contexts' keys, to save memory."""
+    keys = np.empty((CONTEXTS_A_PASS, 2 * sum(map(len, texts))), np.int64)
+    for first in range(design.adaptive, design.hashed, CONTEXTS_A_PASS):
+        rows, count = keys[: design.hashed - first], 0
+        for text in texts:
+            walk, nibbles = design.start(len(text), 1, 0), nibbles_of(text, len(text), 1)[1:]
+            count = _novel_keys(walk.shared, walk.lanes, walk.places, walk.seen, nibbles, first, rows, count)
+        yield from rows[:, :count]
+
+
+def _worthy(keys: np.ndarray, chances: np.ndarray, price: float) -> np.ndarray:
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(keys) >> 4))
+    tallies, homes = np.zeros(distinct * 3 // 2 + 1, TALLY), np.empty(len(keys), np.int32)
+    _tally(keys, tallies, homes)
+    _judge(keys, tallies, homes, chances, price)
+    return tallies[tallies["gain"] > price]
+
+
 def with_prior(design: Design, texts: Sequence[bytes], price: float) -> Design:
     """`design` with the counts of each context that saves `price` nats over the contexts listed before it."""
-    keys = np.empty((design.hashed - design.adaptive, 2 * sum(map(len, texts))), np.int64)
-    count = 0
-    for text in texts:
-        walk, nibbles = design.start(len(text), 1, 0), nibbles_of(text, len(text), 1)[1:]
-        count += _novel_keys(walk.shared, walk.lanes, walk.places, walk.seen, nibbles, keys[:, count:])
-    chances, homes = np.full(count, 1 / 16, np.float32), np.empty(count, np.int32)
-    chosen = []
-    for row in keys[:, :count]:
-        distinct = 1 + np.count_nonzero(np.diff(np.sort(row) >> 4))
-        tallies = np.zeros(distinct * 3 // 2 + 1, TALLY)
-        _tally(row, tallies, homes)
-        _judge(row, tallies, homes, chances, price)
-        chosen.append(tallies[tallies["gain"] > price])
+    chances = np.full(2 * sum(map(len, texts)), 1 / 16, np.float32)
+    chosen = [_worthy(keys, chances, float(price)) for keys in _keys_by_context(design, texts)]
     kept = np.concatenate(chosen)
     kept = kept[np.argsort(-kept["gain"], kind="stable")]
     design = copy.copy(design)

@@ -1,5 +1,6 @@
 """The recipes of the mix models."""
 
+import base64
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +20,7 @@ from bfnzip.errors import InputError
 from bfnzip.training import datasets, mix_counts
 from bfnzip.training.recipe import Loss, Preset, Recipe
 
-LESSON_EVERY = 5  # one file in so many teaches the network, under a prior that has not seen it
+RUNS = 32  # of neighbouring files, dealt in turn to the two halves of the data
 LESSON_BYTES = 2**18
 SHORT_LESSON_BYTES = 2**12
 LONGEST_RECORD = 2**24
@@ -62,6 +63,51 @@ class Network(nn.Module):
         return torch.cat([logits, units], 1) @ self.output
 
 
+def halves(records: list[np.ndarray]) -> tuple[list[np.ndarray], ...]:
+    """Each half teaches the network under the other's prior, as a user's file is new to the real prior.
+
+    Neighbours tend to come from one project, so they go to the same half.
+    """
+    sizes = np.array([len(record) for record in records])
+    runs = (sizes.cumsum() - sizes) * RUNS // sizes.sum()
+    sides = np.unique(runs, return_inverse=True)[1] % 2
+    return tuple([records[i] for i in np.flatnonzero(sides == side)] for side in (0, 1))
+
+
+def drills(records: list[np.ndarray]) -> list[bytes]:
+    """Made-up files of the kinds that a corpus of UTF-8 text lacks: noise, numbers in binary, and UTF-16."""
+    random, size = np.random.default_rng(len(records)), min(sum(map(len, records)) // 400 + 1, 2**16)
+    walks = random.normal(0, [0.3, 3, 100], (size // 8 + 1, 3)).cumsum(0)
+    texts = [record[: size // 4].tobytes().decode(errors="replace") for record in records[::200]]
+    return [
+        *(
+            base64.encodebytes(random.bytes(size)),
+            random.bytes(size // 2).hex().encode(),
+            random.bytes(size // 4),
+        ),
+        *(walks.astype(kind).tobytes() for kind in ("<f4", ">i4")),
+        *(text.encode("utf-16") for text in texts),
+    ]
+
+
+def lessons(design: Design, records: list[np.ndarray]) -> list[np.ndarray]:
+    """The evidence on the starts of files, and on their ends taken as small files of their own."""
+    starts = [r[:LESSON_BYTES] for i, r in enumerate(records) if len(r) > LESSON_BYTES // 4 or i % 4 == 0]
+    ends = [record[-SHORT_LESSON_BYTES:] for record in records[::2]]
+    texts = [record.tobytes() for record in starts + ends] + drills(records)
+    # Every fifth row: 5 is prime to 8, so all of a byte's bits get their turn.
+    return [mix_counts.survey(design, text)[::5].copy() for text in texts]
+
+
+def loss_on(rows: Tensor) -> Loss:
+    def loss(network: nn.Module, batch: int, generator: Generator) -> Tensor:
+        drawn = torch.randint(len(rows), (batch,), generator=generator, device=rows.device)
+        chosen = rows.index_select(0, drawn).long()
+        return functional.binary_cross_entropy_with_logits(network(chosen), chosen[:, -1].float())
+
+    return loss
+
+
 class Mix(Recipe):
     def read(self, folder: Path) -> list[np.ndarray]:
         source = datasets.find(folder, "train_mix", "train_mix.tar*")
@@ -82,24 +128,12 @@ class Mix(Recipe):
             Design(self.config), [r.tobytes() for r in records], self.config["price"]
         )
 
-    def lessons(self, design: Design, records: list[np.ndarray]) -> np.ndarray:
-        """The evidence on each file's start, and on its end taken as a small file of its own."""
-        texts = [text for r in records for text in (r[:LESSON_BYTES], r[-SHORT_LESSON_BYTES:])]
-        # Every third row: 3 is prime to 8, so all of a byte's bits get their turn.
-        return np.concatenate([mix_counts.survey(design, text.tobytes())[::3].copy() for text in texts])
-
     def loss(self, records: list[np.ndarray], device: str) -> Loss:
         if len(records) < 2:
             raise InputError("a mix model needs at least two files to train on")
-        design = self.counted([record for i, record in enumerate(records) if i % LESSON_EVERY])
-        rows = torch.from_numpy(self.lessons(design, records[::LESSON_EVERY])).to(device)
-
-        def loss(network: nn.Module, batch: int, generator: Generator) -> Tensor:
-            drawn = torch.randint(len(rows), (batch,), generator=generator, device=device)
-            chosen = rows.index_select(0, drawn).long()
-            return functional.binary_cross_entropy_with_logits(network(chosen), chosen[:, -1].float())
-
-        return loss
+        first, second = halves(records)
+        surveys = [*lessons(self.counted(first), second), *lessons(self.counted(second), first)]
+        return loss_on(torch.from_numpy(np.concatenate(surveys)).to(device))
 
     def weights(self, network: nn.Module, records: list[np.ndarray]) -> dict[str, np.ndarray]:
         prior = zstandard.compress(self.counted(records).prior.data, 19)
@@ -107,13 +141,13 @@ class Mix(Recipe):
 
 
 def _recipe(name: str, updates: int, config: Mapping[str, Any]) -> Mix:
-    presets = {"cpu": Preset(updates, 2048, 1e-2), "gpu": Preset(50_000, 32_768, 1e-2, minutes=9)}
+    presets = {"cpu": Preset(updates, 4096, 1e-2), "gpu": Preset(50_000, 32_768, 1e-2, minutes=9)}
     return Mix(name, "mix", config, presets)
 
 
 MIX = _recipe(
     "mix",
-    8_000,
+    20_000,
     {
         "network": {
             "adaptive": [
@@ -128,19 +162,18 @@ MIX = _recipe(
                 *("word word1 word2", "last8"),
             ],
             "matches": ["last12", "last5"],
-            "units": 32,
+            "units": 16,
         },
-        "selectors": ["nothing", "kind", "match"],
+        "selectors": ["kind", "match", "field"],
         "rates": {
-            "selected": 0.01,
+            "selected": 0.004,
             "settling": 4,
-            "memory": 400,
+            "memory": 2000,
             "output": 0.001,
-            "meaning": 0.005,
-            "votes": 0,
-            "threshold": 0.002,
+            "meaning": 0.02,
+            "threshold": 0.005,
         },
-        "price": 3,
+        "price": 2.5,
         "table_bits": 27,
         "lanes": 16,
         "lane_bytes": 400_000,
@@ -149,18 +182,18 @@ MIX = _recipe(
 
 MIX_FAST = _recipe(
     "mix-fast",
-    6_000,
+    10_000,
     {
         "network": {
-            "adaptive": ["last1", "last2", "last3", "last4", "last6", "word gap word1"],
-            "prior": ["last3", "word gap"],
+            "adaptive": ["last1", "last3", "last5", "word last1", "word gap word1"],
+            "prior": ["last3", "word gap", "word gap word1"],
             "matches": ["last8"],
-            "units": 8,
+            "units": 4,
         },
-        "selectors": ["nothing"],
-        "rates": MIX.config["rates"],
-        "price": 6,
-        "table_bits": 25,
+        "selectors": ["match"],
+        "rates": MIX.config["rates"] | {"selected": 0.007, "output": 0.002, "threshold": 0.02},
+        "price": 7,
+        "table_bits": 26,
         "lanes": 64,
         "lane_bytes": 100_000,
     },

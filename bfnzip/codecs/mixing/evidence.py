@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bfnzip.codecs.kernels import inline
-from bfnzip.codecs.mixing.facts import Fact, combine, note
+from bfnzip.codecs.mixing.facts import Fact, combine, note_structure, note_words
 from bfnzip.codecs.mixing.histories import NEXT
 from bfnzip.codecs.mixing.instructions import copy_16_bytes, prefetch
-from bfnzip.codecs.mixing.state import BUCKET, MARGIN, SLOT
+from bfnzip.codecs.mixing.state import BUCKET, MARGIN, PAGE, SLOT
 
 EMPTY = np.zeros(SLOT, np.uint8)
 SHORTEST_MATCH = 4
@@ -46,8 +46,7 @@ def _follow_matches(shared: Any, lane: Any, places: np.ndarray, seen: np.ndarray
             source = source + 1 if misses <= MOST_MISSES else 0
             if length == 16:
                 misses = min(misses, 1)
-        slot = within(combine(m, facts[shared.matches[m]]), places.shape[1])
-        candidate, places[m, slot] = places[m, slot], position
+        candidate, places[m, lane.listed[m]] = places[m, lane.listed[m]], position
         if candidate and candidate != source and length < MARGIN:
             common = 0
             while common < MARGIN and seen[candidate - common - 1] == seen[position - common - 1]:
@@ -63,15 +62,26 @@ def _follow_matches(shared: Any, lane: Any, places: np.ndarray, seen: np.ndarray
 
 
 @inline
-def move_on(shared: Any, lane: Any, places: np.ndarray, seen: np.ndarray, nibble: int) -> None:
-    """Takes in a nibble, and works out the keys of the contexts of the next."""
-    count = shared.hashed + shared.selectors
+def take_in(shared: Any, lane: Any, places: np.ndarray, seen: np.ndarray, nibble: int) -> None:
+    """Notes a nibble. After a whole byte, starts fetching the places where its matches are listed."""
     if lane.half == 0:
         lane.half = 1 + nibble
-    else:
-        byte, lane.half = (lane.half - 1) << 4 | nibble, 0
-        note(lane.reader, byte, seen, shared.followers, shared.stride)
-        _follow_matches(shared, lane, places, seen, byte)
+        return
+    byte, lane.half = (lane.half - 1) << 4 | nibble, 0
+    note_words(lane.reader, byte, seen)
+    if shared.structured:
+        note_structure(lane.reader, byte, seen, shared.followers, shared.stride)
+    for m in range(len(places)):
+        lane.listed[m] = within(combine(m, lane.reader.facts[shared.matches[m]]), places.shape[1])
+        prefetch(places, m * places.shape[1] + lane.listed[m])
+
+
+@inline
+def move_on(shared: Any, lane: Any, places: np.ndarray, seen: np.ndarray) -> None:
+    """Works out the keys of the contexts that follow the nibble last taken in."""
+    count = shared.hashed + shared.selectors
+    if lane.half == 0:
+        _follow_matches(shared, lane, places, seen, lane.reader.facts[Fact.LAST1])
         facts, contexts = lane.reader.facts, shared.contexts
         for c in range(count):
             key = combine(contexts[c, 0] << 58 | contexts[c, 1] << 52, facts[contexts[c, 0]])
@@ -84,7 +94,9 @@ def move_on(shared: Any, lane: Any, places: np.ndarray, seen: np.ndarray, nibble
 def aim(shared: Any, lane: Any, table: np.ndarray, prior: np.ndarray) -> None:
     """Starts fetching each context's bucket, so that the waits overlap."""
     for c in range(shared.adaptive):
-        lane.places[c] = within(lane.keys[c], len(table) // BUCKET) * BUCKET
+        # Both nibbles of a byte use one page of memory, which spares an address translation.
+        page = within(lane.byte_keys[c], len(table) // PAGE)
+        lane.places[c] = page * PAGE + within(lane.keys[c], PAGE // BUCKET) * BUCKET
         prefetch(table, lane.places[c])
     for c in range(shared.adaptive, shared.hashed):
         lane.places[c] = within(lane.keys[c], len(prior) // BUCKET) * BUCKET

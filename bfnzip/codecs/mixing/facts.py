@@ -9,7 +9,7 @@ from bfnzip.codecs.kernels import inline
 
 
 class Fact(enum.IntEnum):
-    """Model files name these, in lower case."""
+    """Model files name these, in lower case. A prior's keys hash their numbers, so add only at the end."""
 
     NOTHING = 0
     LAST1 = enum.auto()  # the last byte, and so on
@@ -19,13 +19,16 @@ class Fact(enum.IntEnum):
     LAST5 = enum.auto()
     LAST6 = enum.auto()
     LAST8 = enum.auto()
-    LAST12 = enum.auto()
-    SKIP1 = enum.auto()  # the two bytes before the last
-    SKIP2 = enum.auto()  # the two before the last two
     WORD = enum.auto()  # the letters of the word in progress, without case
     WORD1 = enum.auto()  # the words before it
     WORD2 = enum.auto()
     GAP = enum.auto()  # what followed WORD1, with any run of white space as one space
+    EXPECTED = enum.auto()  # the byte that the first match predicts
+    MATCH = enum.auto()  # roughly how long that match is
+    # The rest are worked out only for a model that uses one of them.
+    SKIP1 = enum.auto()  # the two bytes before the last
+    SKIP2 = enum.auto()  # the two before the last two
+    LAST12 = enum.auto()
     KIND = enum.auto()  # of the last byte: a letter, a capital, a digit, or itself
     SHAPE = enum.auto()  # the last five kinds, with runs as one
     UNNUMBERED = enum.auto()  # the last eight bytes, with any number as one digit
@@ -42,8 +45,6 @@ class Fact(enum.IntEnum):
     BRACKET = enum.auto()  # the innermost open bracket, and the word before it
     AFTER1 = enum.auto()  # the two bytes that last followed LAST1
     AFTER2 = enum.auto()  # and LAST2
-    EXPECTED = enum.auto()  # the byte that the first match predicts
-    MATCH = enum.auto()  # roughly how long that match is
 
 
 DEPTH = 32  # of fields, indents and brackets that are told apart
@@ -74,8 +75,15 @@ def combine(key: int, value: int) -> int:
 
 
 @inline
-def _note_words(reader: Any, byte: int) -> None:
-    facts, kind, previous = reader.facts, KINDS[byte], reader.facts[Fact.LAST2] >> 8
+def note_words(reader: Any, byte: int, seen: np.ndarray) -> None:
+    """Appends `byte` to `seen`, and updates the facts that every model has."""
+    facts, kind, previous = reader.facts, KINDS[byte], reader.facts[Fact.LAST1]
+    seen[reader.position] = byte
+    reader.position += 1
+    reader.older = (reader.older << 8 | facts[Fact.LAST8] >> 56 & 255) & 0xFFFFFFFF
+    last = facts[Fact.LAST8] = facts[Fact.LAST8] << 8 | byte
+    for count in range(1, 7):
+        facts[count] = last & ((1 << 8 * count) - 1)
     if kind in (LETTER, CAPITAL) or byte >= 128:
         facts[Fact.WORD] = combine(facts[Fact.WORD], byte | 32 if kind == CAPITAL else byte)
     else:
@@ -86,11 +94,6 @@ def _note_words(reader: Any, byte: int) -> None:
             facts[Fact.WORD] = facts[Fact.GAP] = 0
         if not (BLANK[byte] and BLANK[previous]):
             facts[Fact.GAP] = (facts[Fact.GAP] << 8 | (SPACE if BLANK[byte] else byte)) & 0xFFFFFFFF
-    if kind != facts[Fact.KIND]:
-        facts[Fact.SHAPE] = (facts[Fact.SHAPE] << 8 | kind) & 0xFFFFFFFFFF
-    if kind != DIGIT or facts[Fact.KIND] != DIGIT:
-        facts[Fact.UNNUMBERED] = facts[Fact.UNNUMBERED] << 8 | (DIGIT if kind == DIGIT else byte)
-    facts[Fact.KIND] = kind
 
 
 @inline
@@ -129,19 +132,17 @@ def _note_layout(reader: Any, byte: int, seen: np.ndarray, stride: int) -> None:
 
 
 @inline
-def note(reader: Any, byte: int, seen: np.ndarray, followers: np.ndarray, stride: int) -> None:
-    """Appends `byte` to `seen` and updates the facts. With a `stride`, lines are records of that length."""
-    facts = reader.facts
-    seen[reader.position] = byte
-    reader.position += 1
-    for context in (facts[Fact.LAST1], 256 + facts[Fact.LAST2]):
-        followers[context] = followers[context] << 8 | byte
-    reader.older = (reader.older << 8 | facts[Fact.LAST8] >> 56 & 255) & 0xFFFFFFFF
-    last = facts[Fact.LAST8] = facts[Fact.LAST8] << 8 | byte
-    for count in range(1, 7):
-        facts[count] = last & ((1 << 8 * count) - 1)
+def note_structure(reader: Any, byte: int, seen: np.ndarray, followers: np.ndarray, stride: int) -> None:
+    """Updates the other facts, after `note_words`. With a `stride`, lines are records of that length."""
+    facts, kind, last = reader.facts, KINDS[byte], reader.facts[Fact.LAST8]
     facts[Fact.LAST12] = combine(combine(0, last), reader.older)
     facts[Fact.SKIP1], facts[Fact.SKIP2] = last >> 8 & 0xFFFF, last >> 16 & 0xFFFF
+    for context in (facts[Fact.SKIP1] & 255, 256 + facts[Fact.SKIP1]):
+        followers[context] = followers[context] << 8 | byte
     facts[Fact.AFTER1], facts[Fact.AFTER2] = followers[byte], followers[256 + facts[Fact.LAST2]]
-    _note_words(reader, byte)
+    if kind != facts[Fact.KIND]:
+        facts[Fact.SHAPE] = (facts[Fact.SHAPE] << 8 | kind) & 0xFFFFFFFFFF
+    if kind != DIGIT or facts[Fact.KIND] != DIGIT:
+        facts[Fact.UNNUMBERED] = facts[Fact.UNNUMBERED] << 8 | (DIGIT if kind == DIGIT else byte)
+    facts[Fact.KIND] = kind
     _note_layout(reader, byte, seen, stride)

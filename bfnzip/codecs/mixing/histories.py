@@ -7,7 +7,7 @@ MOST = (40, 22, 12, 8, 6, 6)  # the limit on the larger count, by the smaller on
 
 
 def _after(history: History, bit: int) -> History:
-    same, other = history[bit] + 1, history[1 - bit]
+    same, other = history[:2][bit] + 1, history[:2][1 - bit]
     if other > 4:  # a surprise ages the evidence against it
         other = 4 + (other - 4) * 2 // 3
     if min(same, other) >= len(MOST):

@@ -19,6 +19,7 @@ from bfnzip.codecs.simd import Vector, clamp, if_less, load, splat, spread, sqrt
 
 VOTE_LIMIT = 2
 LOGIT_LIMIT = 13
+WEIGHT_LIMIT, MEANING_LIMIT = 2, 12  # each feeds the other's steps, so without limits they can run away
 # For each nibble and node: whether its path passes the node, and whether it leaves it by a 1.
 _EDGES = (NODES + np.arange(NODES)[:, None, None]) >> np.arange(4)[:, None]
 ON_PATH = (np.arange(NODES) == _EDGES >> 1).any(1).astype(f32)
@@ -79,10 +80,13 @@ def _learn(shared: Any, lane: Any, selected: np.ndarray, nibble: int) -> None:
             surprised = True
             step = error * shared.output_rate
             for i in range(count):
-                shared.output[i] += step * signals[i, node]
+                shared.output[i] = clamp(
+                    shared.output[i] + step * signals[i, node], -WEIGHT_LIMIT, WEIGHT_LIMIT
+                )
             step = error * shared.meaning_rate
             for i in range(inputs):
-                shared.meanings[i, lane.states[i, node], 0] += step
+                meaning = shared.meanings[i, lane.states[i, node]]
+                meaning[0] = clamp(meaning[0] + step * shared.output[i], -MEANING_LIMIT, MEANING_LIMIT)
     if not surprised:
         return
     errors = load(ONE_ON_PATH, (nibble, 0)) - load(lane.ones, (0,)) * load(ON_PATH, (nibble, 0))
@@ -114,13 +118,16 @@ def advance(
     """
     shared = shared_record[0]
     for first in range(0, len(previous), len(lanes)):
+        # Three passes, so that what one lane has asked of memory arrives while the others work.
+        for number in range(len(lanes) if shared.step else 0):
+            lane, nibble = lanes[number], previous[first + number] & 15
+            evidence.take_in(shared, lane, places, seen, nibble)
+            _learn(shared, lane, selected, nibble)
+            evidence.remember(shared, lane, table, nibble)
         for number in range(len(lanes)):
             lane = lanes[number]
             if shared.step:
-                nibble = previous[first + number] & 15
-                _learn(shared, lane, selected, nibble)
-                evidence.remember(shared, lane, table, nibble)
-                evidence.move_on(shared, lane, places, seen, nibble)
+                evidence.move_on(shared, lane, places, seen)
             evidence.aim(shared, lane, table, prior)
             for c in range(shared.hashed, shared.hashed + shared.selectors):
                 lane.places[c] = evidence.within(lane.keys[c], len(selected))

@@ -9,8 +9,10 @@ from bfnzip.codecs.coder import RangeReader, RangeWriter
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.mixing.network import advance
 from bfnzip.codecs.mixing.state import MARGIN, NODES, Design
+from bfnzip.errors import ArchiveError
 
 BATCH = 8192  # nibbles between reports of progress
+MOST_RATIO = 2048  # that a stream may claim, which bounds the time that a forged one can waste
 
 
 def _shape(size: int, design: Design) -> tuple[int, int]:
@@ -25,6 +27,11 @@ def nibbles_of(data: bytes, span: int, lanes: int) -> np.ndarray:
     return np.concatenate([np.zeros(lanes, np.uint8), np.stack([grid >> 4, grid & 15], 1).ravel()])
 
 
+def padded(stream: bytes, least: int) -> bytes:
+    """With words of zeros up to `least` bytes. A range decoder never looks at them."""
+    return stream.ljust(least + -least % 4, b"\0")
+
+
 def encode(data: bytes, stride: int, design: Design, job: Job) -> bytes:
     span, lanes = _shape(len(data), design)
     walk, writer = design.start(span, lanes, stride), RangeWriter()
@@ -36,10 +43,12 @@ def encode(data: bytes, stride: int, design: Design, job: Job) -> bytes:
         advance(*walk, window[:count], chances)
         writer.code(chances[:count], window[lanes:])
         job.advance(count / total)
-    return writer.finish()
+    return padded(writer.finish(), len(data) // MOST_RATIO)
 
 
 def decode(data: bytes, size: int, stride: int, design: Design, job: Job) -> bytes:
+    if size // MOST_RATIO > len(data):
+        raise ArchiveError("damaged archive: a segment is too short for its content")
     span, lanes = _shape(size, design)
     walk, reader = design.start(span, lanes, stride), RangeReader(data)
     nibbles, chances = np.zeros(lanes, np.int32), np.empty((lanes, NODES), np.float32)

@@ -19,13 +19,17 @@ CACHE_LINE = 64
 NODES = 16  # of a nibble's binary tree, numbered from 1
 SLOT = 16  # bytes: a check, then a state for each of the 15 nodes of a nibble's binary tree
 BUCKET = 4 * SLOT
+PAGE = 4096
 MARGIN = 32  # zeros before the first byte, and the furthest that a match is compared
 HALVES = 17  # a high nibble, or a low one after each high one
-RATES = ("selected", "settling", "memory", "output", "meaning", "votes", "threshold")
+RATES = ("selected", "settling", "memory", "output", "meaning", "threshold")
 
 
 def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    return aligned(count * np.dtype(dtype).itemsize // 4).view(dtype)
+    """Zeros that start on a page of memory."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.zeros(size + PAGE, np.uint8)
+    return memory[-memory.ctypes.data % PAGE :][:size].view(dtype)
 
 
 def _record(*fields: Any) -> np.dtype:
@@ -44,10 +48,8 @@ SHARED = _record(
     ("confidences", "f4", (MOST_INPUTS, NODES)),
     ("contexts", "i8", (MOST_CONTEXTS, FACTS_A_CONTEXT)),  # adaptive, then prior, then selectors
     ("matches", "i8", MOST_MATCHES),  # the fact by which each is found
-    *(
-        (name, "i8")
-        for name in ("adaptive", "hashed", "inputs", "selectors", "units", "stride", "span", "step")
-    ),
+    *((name, "i8") for name in ("adaptive", "hashed", "inputs", "selectors", "units")),
+    *((name, "i8") for name in ("structured", "stride", "span", "step")),
     *((f"{name}_rate", "f4") for name in RATES),
     ("followers", "u2", 256 + 65536),
 )
@@ -58,13 +60,13 @@ LANE = _record(
     ("byte_keys", "i8", MOST_CONTEXTS),
     ("keys", "i8", MOST_CONTEXTS),
     ("places", "i8", MOST_CONTEXTS),  # of each context's slot, or of a selector's weights
-    *((name, "i8", MOST_MATCHES) for name in ("source", "length", "misses")),
+    *((name, "i8", MOST_MATCHES) for name in ("listed", "source", "length", "misses")),
     ("half", "i8"),
     ("reader", READER),
 )
 
 
-def _bounded(name: str, value: Any, low: int, high: int) -> int:
+def bounded(name: str, value: Any, low: int, high: int) -> int:
     if not isinstance(value, int) or not low <= value <= high:
         raise ValueError(f"{name} must be from {low} to {high}")
     return value
@@ -103,24 +105,26 @@ class Design:
     def __init__(self, config: Mapping[str, Any]) -> None:
         network = config["network"]
         adaptive, prior, matches = network["adaptive"], network["prior"], network["matches"]
-        self.table_bits = _bounded("table_bits", config["table_bits"], 16, 28)
-        self.lanes = _bounded("lanes", config["lanes"], 1, MOST_LANES)
-        self.lane_bytes = _bounded("lane_bytes", config["lane_bytes"], 1, 2**30)
-        self.units = _bounded("units", network["units"], 4, MOST_UNITS)
+        self.table_bits = bounded("table_bits", config["table_bits"], 16, 28)
+        self.lanes = bounded("lanes", config["lanes"], 1, MOST_LANES)
+        self.lane_bytes = bounded("lane_bytes", config["lane_bytes"], 1, 2**30)
+        self.units = bounded("units", network["units"], 4, MOST_UNITS)
         if self.units % 4:
             raise ValueError("units must be a multiple of 4")
         self.adaptive, self.hashed = len(adaptive), len(adaptive) + len(prior)
-        matched = _bounded("the number of matches", len(matches), 1, MOST_MATCHES)
-        self.inputs = _bounded("the number of inputs", self.hashed + matched, 1, MOST_INPUTS)
-        self.selectors = _bounded("the number of selectors", len(config["selectors"]), 0, MOST_SELECTORS)
+        matched = bounded("the number of matches", len(matches), 1, MOST_MATCHES)
+        self.inputs = bounded("the number of inputs", self.hashed + matched, 1, MOST_INPUTS)
+        self.selectors = bounded("the number of selectors", len(config["selectors"]), 0, MOST_SELECTORS)
 
         self.shared = np.zeros(1, SHARED)
         for name in ("adaptive", "hashed", "inputs", "selectors", "units"):
             self.shared[name] = getattr(self, name)
         for number, context in enumerate([*adaptive, *prior, *config["selectors"]]):
-            size = _bounded("the number of facts in a context", len(context.split()), 1, FACTS_A_CONTEXT)
+            size = bounded("the number of facts in a context", len(context.split()), 1, FACTS_A_CONTEXT)
             self.shared["contexts"][0, number, :size] = _facts(context.split())
         self.shared["matches"][0, :matched] = _facts(matches)
+        used = np.concatenate([self.shared["contexts"].ravel(), self.shared["matches"].ravel()])
+        self.shared["structured"] = (used >= Fact.SKIP1).any()
         for name in RATES:
             self.shared[f"{name}_rate"] = float(config["rates"][name])
         self.prior = aligned_zeros(BUCKET, np.uint8)
@@ -131,13 +135,14 @@ class Design:
         shared, each = aligned_zeros(1, SHARED), aligned_zeros(lanes, LANE)
         shared[:] = self.shared
         shared["span"], shared["stride"] = span, stride
+        shared["output_rate"] /= lanes  # all lanes step before any sees the effect
         each["reader"]["position"] = each["reader"]["line"] = MARGIN + span * np.arange(lanes)
-        buckets = min(size * self.adaptive + 1, 2**self.table_bits // BUCKET)
+        pages = min(size * self.adaptive * BUCKET, 2**self.table_bits) // PAGE + 1
         rows = min(size + 64, 1024) * self.selectors
         return Walk(
             shared,
             each,
-            aligned_zeros(buckets * BUCKET, np.uint8),
+            aligned_zeros(pages * PAGE, np.uint8),
             self.prior,
             aligned(rows, self.inputs + self.units + 2, NODES),
             np.zeros((self.inputs - self.hashed, min(4 * size + 1, 2**22)), np.int32),
@@ -150,7 +155,7 @@ def load(model: Model) -> Design:
     try:
         design = Design(model.config)
         packed = model.weights["prior"].tobytes()
-        size = _bounded("the prior's size", zstandard.frame_content_size(packed), BUCKET, MOST_PRIOR_BYTES)
+        size = bounded("the prior's size", zstandard.frame_content_size(packed), BUCKET, MOST_PRIOR_BYTES)
         design.prior = aligned_zeros(size // BUCKET * BUCKET, np.uint8)
         zstandard.ZstdDecompressor().stream_reader(packed).readinto(design.prior.data)
     except (AttributeError, OverflowError, zstandard.ZstdError) as error:
