@@ -6,7 +6,6 @@ The table of encoders needs the programs gzip, libdeflate-gzip, 7z and zopfli, a
 import gzip
 import io
 import lzma
-import os
 import subprocess
 import sys
 import tarfile
@@ -22,12 +21,16 @@ from PIL import Image
 
 from bench.measure import print_table, through_command, timed
 from bfnzip.codecs.parts import Pixels
+from bfnzip.compressor.choice import Choice
 from bfnzip.compressor.cutter import Cutter, leaves
 from bfnzip.compressor.formats import FORMATS, deflate
 from bfnzip.compressor.formats.piece import Content
+from bfnzip.compressor.options import CompressOptions
 from bfnzip.compressor.source import Source
+from bfnzip.compressor.stream import cuts
 
 Row = Sequence[object]
+PNG_SETS = ("pngsuite", "kodak", "photos-test", "graphics-test")
 GZIP = next(kind for kind in FORMATS.values() if kind.name == "gzip")
 
 
@@ -123,18 +126,22 @@ def encoders(data: Path) -> Iterator[Row]:
 def png_recipes(data: Path) -> Iterator[Row]:
     """PNG files taken apart and rebuilt"""
     yield "set", "files", "gave pixels", "bytes", "recipes", "share"
-    for name in ("pngsuite", "kodak", "photos-test", "graphics-test"):
+    for name in PNG_SETS:
         files = pngs(data, name)
-        trees = (Cutter(Source(io.BytesIO(file).read), bool, bool).cut()[0] for file in files)
-        reached = sum(any(isinstance(leaf.part, Pixels) for leaf in leaves(tree)) for tree in trees)
+        reached = sum(map(_gives_pixels, files))
         size, recipes = sum(map(len, files)), sum(recipe_bytes(image_stream(f), deflate.ZLIB) for f in files)
         yield f"`{name}`", len(files), reached, size, recipes, f"{recipes / size:.3%}"
+
+
+def _gives_pixels(file: bytes) -> bool:
+    blocks = cuts(Source(io.BytesIO(file).read), Choice(CompressOptions()))
+    return any(isinstance(leaf.part, Pixels) for block in blocks for leaf in leaves(block.tree))
 
 
 def png_archives(data: Path) -> Iterator[Row]:
     """PNG files at the default level, each alone, against JPEG XL at effort 9 on their pixels"""
     yield "set", "PNG", "archives", "of the PNG", "JPEG XL", "against JPEG XL", "CPU s in", "CPU s out"
-    for name in os.environ.get("SETS", "pngsuite kodak photos-test graphics-test").split():
+    for name in PNG_SETS:
         files = pngs(data, name)
         result, size = through_command(files, jobs=1)[0], sum(map(len, files))
         peer = ["", ""]
@@ -193,43 +200,41 @@ def jpegs(data: Path) -> Iterator[Row]:
 
 
 def long_pipes(data: Path) -> Iterator[Row]:
-    """Long inputs through pipes at --level fast --jobs 1; memory is the peak resident size in MB"""
-    yield "input", "content, MB", "archive", "against the content's", "memory in", "memory out"
-    text = unxz(data / "text/text8_first74M.xz")
-    for megabytes in map(int, os.environ.get("MEGABYTES", "50 200").split()):
-        # Each further copy of the text is in another alphabet, so that it is not a repeat.
-        content = b"".join((np.frombuffer(text, np.uint8) + n).tobytes() for n in range(3))[
-            : megabytes * 10**6
-        ]
-        bundle = io.BytesIO()
-        with tarfile.open(fileobj=bundle, mode="w") as archive:
-            for start in range(0, len(content), 500_000):
-                (member := tarfile.TarInfo(f"part{start}")).size = 500_000
-                archive.addfile(member, io.BytesIO(content[start : start + member.size]))
-        sizes = []
-        for name, file in (
-            ("plain", content),
-            ("gzip -6", gzip.compress(content, 6)),
-            ("tar", bundle.getvalue()),
-        ):
-            packed, memory_in = _piped(file, "compress", "--level", "fast")
-            restored, memory_out = _piped(packed, "decompress")
-            if restored != file:
-                raise AssertionError("an input did not come back")
-            sizes.append(len(packed))
-            yield name, megabytes, len(packed), f"{sizes[-1] / sizes[0] - 1:+.2%}", memory_in, memory_out
+    """200 MB of text through pipes at --level fast; peak memory in MB, halfway and at the end"""
+    yield "input", "bytes", "archive", "difference", "memory in", "memory out"
+    text = np.frombuffer(unxz(data / "text/text8_first74M.xz"), np.uint8)
+    # Each further copy of the text is in another alphabet, so that it is not a repeat.
+    content, bundle = b"".join((text + n).tobytes() for n in range(3))[: 200 * 10**6], io.BytesIO()
+    with tarfile.open(fileobj=bundle, mode="w") as archive:
+        for start in range(0, len(content), 500_000):
+            (member := tarfile.TarInfo(f"part{start}")).size = 500_000
+            archive.addfile(member, io.BytesIO(content[start : start + member.size]))
+    files = {"the text": content, "as 400 files in a tar.gz": gzip.compress(bundle.getvalue(), 6, mtime=0)}
+    sizes = []
+    for name, file in files.items():
+        packed, memory_in = _piped(file, "compress", "--level", "fast")
+        restored, memory_out = _piped(packed, "decompress")
+        if restored != file:
+            raise AssertionError("an input did not come back")
+        sizes.append(len(packed))
+        yield name, len(file), len(packed), f"{sizes[-1] / sizes[0] - 1:+.2%}", memory_in, memory_out
 
 
-def _piped(file: bytes, *arguments: str) -> tuple[bytes, int]:
-    """A child's own count of memory would start from this process's, so Linux's high-water mark is read."""
-    report = (
-        "import atexit; atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr))"
-    )
-    code = f"import sys; {report}; from bfnzip.cli import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", code, *arguments, "-q", "-j1"], input=file, capture_output=True, check=True
-    )
-    return done.stdout, int(done.stderr.split(b"VmHWM:")[1].split()[0]) * 1024 // 10**6
+def _piped(file: bytes, *arguments: str) -> tuple[bytes, str]:
+    """The output, and Linux's high-water marks. A child's rusage would start from this process's."""
+    report = "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr))"
+    code = f"import atexit, sys; {report}; from bfnzip.cli import main; main()"
+    command, pipe = [sys.executable, "-c", code, *arguments, "-q", "-j1"], subprocess.PIPE
+    with (
+        tempfile.TemporaryFile() as out,
+        subprocess.Popen(command, stdin=pipe, stdout=out, stderr=pipe) as child,
+    ):
+        child.stdin.write(file[: len(file) // 2])
+        halfway = Path(f"/proc/{child.pid}/status").read_bytes()
+        at_end = child.communicate(file[len(file) // 2 :])[1]
+        out.seek(0)
+        marks = (int(status.split(b"VmHWM:")[1].split()[0]) * 1024 // 10**6 for status in (halfway, at_end))
+        return out.read(), ", ".join(map(str, marks))
 
 
 TABLES = (zlib_levels, encoders, png_recipes, png_archives, containers, jpegs, long_pipes)

@@ -154,6 +154,14 @@ def test_past_the_expansion_limit_a_member_stays_as_it_is(monkeypatch):
     assert found.plain.startswith(TEXT[:1000] * 100) and found.plain.endswith(member)
 
 
+def test_a_container_outlasts_members_that_reach_the_expansion_limit(monkeypatch):
+    monkeypatch.setattr(cutter, "EXPANSION_LIMIT", MIB)
+    monkeypatch.setattr(entries, "MOST_ENTRIES", 9)
+    members = {str(n): gz(TEXT[:1000] * 100) for n in range(20)}
+    found = Apart(gz(tar(members | {"last": TEXT[:3000]})))
+    assert members["0"] in found.plain and b"ustar" not in found.plain
+
+
 def test_text_and_tar_are_cut_without_numba():
     code = (
         "import sys; from bfnzip.compressor.cutter import Cutter, Source\n"

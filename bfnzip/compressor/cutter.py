@@ -54,6 +54,12 @@ class _Room:
 
     left: int = 0
 
+    def spend(self, wanted: int) -> int:
+        """Takes that much, or else all that is left."""
+        spent = min(wanted, self.left)
+        self.left -= spent
+        return spent
+
 
 class Cutter:
     """`admits` says whether a file type may be used, and `takes` whether a typed part can be coded."""
@@ -94,10 +100,10 @@ class Cutter:
         try:
             if (piece := next(pieces, None)) is None:
                 return None
-            # A piece that is turned down is paid for too, which bounds the time that a bomb can take.
-            self._room.left -= self._cost(piece)
             parts = [part.data if isinstance(part, Content) else part for part in piece.parts]
-            if self._room.left < 0 or not all(isinstance(part, bytes) or self._takes(part) for part in parts):
+            # A piece that is turned down is paid for too, which bounds the time that a bomb can take.
+            paid = self._room.spend(cost := self._cost(piece))
+            if paid < cost or not all(isinstance(part, bytes) or self._takes(part) for part in parts):
                 return None
             original = self._source.peek(piece.size)
             if (
@@ -108,10 +114,13 @@ class Cutter:
         except MALFORMED:
             return None
         self._source.take(piece.size)
+        # Members must leave room for the rest of their container, or it would lose its place for good.
+        kept_back = self._room.spend(3 * len(self._source) if self._depth else 0)
         children = [
             self._cut_content(part) if isinstance(part, Content) else Leaf(part, isinstance(part, bytes))
             for part in piece.parts
         ]
+        self._room.left += kept_back
         return Branch(number, piece.size, children), original
 
     def _cost(self, piece: Piece) -> int:

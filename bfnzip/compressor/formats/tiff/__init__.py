@@ -89,7 +89,7 @@ def split(source: Source) -> Iterator[Piece]:
         pages = directories.read()
         yield from file.take(heapq.merge(*(page.chunks() for page in pages), key=lambda chunk: chunk.offset))
         directories.waiting = [offset for offset in directories.waiting if offset >= file.position]
-        if len(pages) == 1 and directories.waiting:
+        if len(pages) == 1 and directories.waiting and directories.furthest <= pages[0].offsets.min():
             yield from file.take(pages[0].stack(min(directories.waiting)))
         if not pages and directories.waiting:  # go on until the directory is in reach
             if not (distance := min(directories.waiting) - file.position):
