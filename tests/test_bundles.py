@@ -1,11 +1,13 @@
 """gzip, zip and tar, and files inside files."""
 
+import gc
 import gzip
 import io
 import struct
 import subprocess
 import sys
 import tarfile
+import weakref
 import zipfile
 import zlib
 
@@ -160,6 +162,17 @@ def test_a_container_outlasts_members_that_reach_the_expansion_limit(monkeypatch
     members = {str(n): gz(TEXT[:1000] * 100) for n in range(20)}
     found = Apart(gz(tar(members | {"last": TEXT[:3000]})))
     assert members["0"] in found.plain and b"ustar" not in found.plain
+
+
+def test_parts_are_freed_without_the_garbage_collector():
+    """It runs by the count of objects, so a few large ones in cycles would pile up."""
+    file = gz(tar(MEMBERS))
+    gc.disable()
+    try:
+        image = weakref.ref(Apart(file).images[0])
+        assert image() is None
+    finally:
+        gc.enable()
 
 
 def test_text_and_tar_are_cut_without_numba():

@@ -34,38 +34,38 @@ def encode(tree: Tree, original: bytes, choice: Choice, job: Job) -> bytes:
 
 def _encode_with(tree: Tree, models: dict[Leaf, Model | None], job: Job) -> bytes:
     members: dict[Model | None, list[Part]] = {}
-
-    def merged(row: Sequence[Tree]) -> Iterator[Tree]:
-        """Neighbours that go to one model need no boundary. The leaves of a row are all bytes."""
-        for _, alike in itertools.groupby(
-            row, lambda node: models[node] if isinstance(node, Leaf) else id(node)
-        ):
-            run: list[Any] = list(alike)
-            if len(run) > 1:
-                models[leaf := Leaf(b"".join(node.part for node in run))] = models[run[0]]
-            yield leaf if len(run) > 1 else run[0]
-
-    def layout(node: Tree) -> bytes:
-        if not isinstance(node, Leaf):
-            children = list(merged(node.children)) if node.format == IN_A_ROW else node.children
-            if node.format == IN_A_ROW and len(children) == 1:
-                return layout(children[0])
-            head = varints(BRANCH + KINDS * node.format, node.size, len(children))
-            return head + b"".join(map(layout, children))
-        shape = shape_of(node.part)
-        if shape == 0:
-            return varints(BYTES, 0)  # empty, so in no group
-        members.setdefault(models[node], []).append(node.part)
-        tag = KINDS * list(members).index(models[node])
-        return varints(tag + BYTES, shape) if isinstance(shape, int) else varints(tag + PIXELS, *shape)
-
-    head = layout(tree)
+    head = _layout(tree, models, members)
     shares = _shares([list(map(shape_of, parts)) for parts in members.values()], job, {})
     coded = [
         groups.encode(parts, model, share)
         for (model, parts), share in zip(members.items(), shares, strict=True)
     ]
     return b"".join([head, *map(sized, coded[:-1]), *coded[-1:]])
+
+
+def _layout(node: Tree, models: dict[Leaf, Model | None], members: dict[Model | None, list[Part]]) -> bytes:
+    """Also deals the leaves out to `members`. As a closure it would keep them alive, in a cycle."""
+    if not isinstance(node, Leaf):
+        children = list(_merged(node.children, models)) if node.format == IN_A_ROW else node.children
+        layouts = b"".join(_layout(child, models, members) for child in children)
+        if node.format == IN_A_ROW and len(children) == 1:
+            return layouts
+        return varints(BRANCH + KINDS * node.format, node.size, len(children)) + layouts
+    shape = shape_of(node.part)
+    if shape == 0:
+        return varints(BYTES, 0)  # empty, so in no group
+    members.setdefault(models[node], []).append(node.part)
+    tag = KINDS * list(members).index(models[node])
+    return varints(tag + BYTES, shape) if isinstance(shape, int) else varints(tag + PIXELS, *shape)
+
+
+def _merged(row: Sequence[Tree], models: dict[Leaf, Model | None]) -> Iterator[Tree]:
+    """Neighbours that go to one model need no boundary. The leaves of a row are all bytes."""
+    for _, alike in itertools.groupby(row, lambda node: models[node] if isinstance(node, Leaf) else id(node)):
+        run: list[Any] = list(alike)
+        if len(run) > 1:
+            models[leaf := Leaf(b"".join(node.part for node in run))] = models[run[0]]
+        yield leaf if len(run) > 1 else run[0]
 
 
 def _shares(members: Sequence[Sequence[Shape]], job: Job, given: Mapping[bytes, Model]) -> list[Job]:
