@@ -19,6 +19,7 @@ from bfnzip.codecs.simd import Vector, clamp, if_less, load, splat, spread, sqrt
 
 VOTE_LIMIT = 2
 LOGIT_LIMIT = 13
+SETTLED_NIBBLES = 200_000
 WEIGHT_LIMIT, MEANING_LIMIT = 2, 12  # each feeds the other's steps, so without limits they can run away
 # For each nibble and node: whether its path passes the node, and whether it leaves it by a 1.
 _EDGES = (NODES + np.arange(NODES)[:, None, None]) >> np.arange(4)[:, None]
@@ -73,6 +74,9 @@ def _learn(shared: Any, lane: Any, selected: np.ndarray, nibble: int) -> None:
     """A step down the gradient of the log loss, at the nodes that were not well predicted."""
     inputs, signals = shared.inputs, lane.signals
     count, surprised = inputs + shared.units, False
+    # The meanings' gradient leaves out the units, so it is biased. A falling rate bounds the drift.
+    meaning_rate = shared.meaning_rate / (f32(1) + f32(shared.taken) * f32(1 / SETTLED_NIBBLES))
+    shared.taken += 1
     for depth in range(4):
         node, bit = evidence.edge(nibble, depth)
         error = f32(bit) - lane.ones[node]
@@ -83,7 +87,7 @@ def _learn(shared: Any, lane: Any, selected: np.ndarray, nibble: int) -> None:
                 shared.output[i] = clamp(
                     shared.output[i] + step * signals[i, node], -WEIGHT_LIMIT, WEIGHT_LIMIT
                 )
-            step = error * shared.meaning_rate
+            step = error * meaning_rate
             for i in range(inputs):
                 meaning = shared.meanings[i, lane.states[i, node]]
                 meaning[0] = clamp(meaning[0] + step * shared.output[i], -MEANING_LIMIT, MEANING_LIMIT)

@@ -49,7 +49,7 @@ SHARED = _record(
     ("contexts", "i8", (MOST_CONTEXTS, FACTS_A_CONTEXT)),  # adaptive, then prior, then selectors
     ("matches", "i8", MOST_MATCHES),  # the fact by which each is found
     *((name, "i8") for name in ("adaptive", "hashed", "inputs", "selectors", "units")),
-    *((name, "i8") for name in ("structured", "stride", "span", "step")),
+    *((name, "i8") for name in ("structured", "stride", "span", "step", "taken")),
     *((f"{name}_rate", "f4") for name in RATES),
     ("followers", "u2", 256 + 65536),
 )
