@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Generator, Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from bfnzip.codecs.flows.image.design import COMPONENTS, LOG_SCALE_RANGE, MEANS, SCALES, Design
+from bfnzip.codecs.flows.image.design import ALONE, BESIDE, COMPONENTS, LOG_SCALE_RANGE, MEANS, SCALES, Design
 from bfnzip.codecs.parts import Pixels
 from bfnzip.training import datasets
 from bfnzip.training.image_features import ERROR, HIGHEST, HITS, LOWEST, WEIGHT, WIDTH, examples
@@ -71,7 +71,9 @@ class ImageRecipe(Recipe):
         rng = np.random.default_rng(0)
         for number, samples in enumerate(records):
             samples = np.rot90(samples[:, :: rng.choice([1, -1])], int(rng.integers(4)), (1, 2))
-            stride = self.stride * max(round((samples[..., 0].size / 2**18) ** 0.5), 1) | 1
+            stride = (
+                self.stride * max(round(samples[..., 0].size / 2**18), 1) | 1
+            )  # no image outweighs the rest
             yield Pixels(samples, 8), stride
             luma = samples[..., :3] @ np.array([[0.299], [0.587], [0.114]])
             if number % 2:
@@ -141,7 +143,7 @@ IMAGE_FAST = ImageRecipe(
             "fits": [[9, 0.9]],
             "matches": [0, 6],
             "hidden": [16],
-            "memories": [],
+            "memories": [[], [], []],
             "learning_rate": 0,
         }
     },
@@ -159,13 +161,14 @@ IMAGE_FLOW = ImageRecipe(
             "fits": [[18, 0.93]],
             "matches": [0, 2, 6, 16],
             "hidden": [64, 32],
-            "memories": [0, 4],
+            "memories": [[BESIDE, ALONE], [BESIDE, ALONE], [0, 4, ALONE]],
+            "least_gain": 0.01,
             "learning_rate": 1.5e-3,
-            "learning_period": 3,
+            "learning_period": 5,
         }
     },
-    presets=_presets(50_000, 2048, 2),
-    stride=11,
+    presets=_presets(40_000, 2048, 2),
+    stride=13,
 )
 
 IMAGE_BEST = ImageRecipe(
@@ -178,7 +181,7 @@ IMAGE_BEST = ImageRecipe(
             "fits": [[21, 0.95], [12, 0.8]],
             "matches": [0, 2, 6, 21],
             "hidden": [192, 128, 64],
-            "memories": [0, 2, 4, 6],
+            "memories": [[BESIDE, ALONE], [0, BESIDE, 4, ALONE], [0, 2, 4, 6, BESIDE, ALONE]],
             "learning_rate": 7e-4,
         }
     },
@@ -196,11 +199,11 @@ CIFAR10_FLOW = Cifar10(
             "fits": [[12, 0.9]],
             "matches": [],
             "hidden": [192, 128, 64],
-            "memories": [],
+            "memories": [[], [], []],
             "learning_rate": 0,
             "roles": 3,
         }
     },
-    presets=_presets(18_000, 2048, 3),
+    presets=_presets(9000, 2048, 3),
     stride=9,
 )

@@ -22,8 +22,13 @@ OUTPUTS = 16  # weights of components and candidates, then the components' means
 MEANS = COMPONENTS + CANDIDATES
 SCALES = MEANS + COMPONENTS
 LOG_SCALE_RANGE = (-6, 5)
-ALONE = 8  # a colour memory that ignores the earlier planes altogether
 SUMMARIES = 16  # features that are not one for each tap, fit or candidate
+
+# The contexts of colour memories. A kind from 0 to 6, for red and blue, is the pixel's earlier planes but
+# for that many low bits of green, with differences from green held so that similar colours share a context.
+ALONE = 8  # no context
+BESIDE = 9  # the hue of the pixel to the west, and the plane before this one
+MOST_MEMORIES = 8
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,22 @@ class Design:
     fits: list[list[float]]  # order and decay of each least-squares fit; the first gives the prediction
     matches: list[int]  # how many neighbours each match model hashes, ascending
     hidden: list[int]
-    memories: list[int]  # how many low bits of green each colour memory ignores, or ALONE
+    memories: list[list[int]]  # the kinds of colour memory for green, red and blue
     learning_rate: float  # while coding
-    learning_period: int = 1  # learn from one wavefront in this many; odd, so as to see every column
+    learning_period: int = 1  # while colour memory takes the time, learn from one wavefront in this many
+    least_gain: float = -1  # the share of the bits that colour memories must save, or else rest
     roles: int = len(ROLES)  # with three, gray planes use green's network
 
     def __post_init__(self) -> None:
         most = len(NEIGHBOURS) - 1
-        counts = [*self.values, *self.errors, *self.matches, *self.memories, *self.hidden, self.roles]
+        counts = [
+            *self.values,
+            *self.errors,
+            *self.matches,
+            *itertools.chain(*self.memories),
+            *self.hidden,
+            self.roles,
+        ]
         counts.append(self.learning_period)
         if not (
             all(isinstance(count, int) for count in counts + [order for order, _ in self.fits])
@@ -51,10 +64,13 @@ class Design:
             and len(self.matches) <= CANDIDATES - 2
             and 1 <= len(self.hidden) <= 6
             and all(0 < width <= 512 and width % 16 == 0 for width in self.hidden)
-            and len(self.memories) <= 4
-            and all(0 <= bits <= 6 or bits == ALONE for bits in self.memories)
+            and len(self.memories) == GRAY
+            and all(len(kinds) <= MOST_MEMORIES for kinds in self.memories)
+            and {*self.memories[GREEN]} <= {ALONE, BESIDE}
+            and {*self.memories[RED], *self.memories[BLUE]} <= {*range(7), ALONE, BESIDE}
             and 0 <= self.learning_rate < 1
             and 1 <= self.learning_period <= 99
+            and -1 <= self.least_gain <= 1
             and self.roles in (3, 4)
         ):
             raise ValueError("a size is out of range")
@@ -65,6 +81,10 @@ class Design:
         features = SUMMARIES + 4 * len(self.fits) + 3 * (2 + len(self.matches))
         features += self.values[0] + 2 * self.values[1] + self.errors[0] + 2 * (self.errors[1] + 1)
         return [features + -features % 4, *self.hidden, OUTPUTS]
+
+    @property
+    def memories_by_role(self) -> list[list[int]]:
+        return [*self.memories, [kind for kind in self.memories[GREEN] if kind == ALONE]]
 
     def value_taps(self) -> np.ndarray:
         return _taps([_nearest(self.values, first=1)] * len(ROLES))

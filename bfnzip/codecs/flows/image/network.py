@@ -1,4 +1,4 @@
-"""A perceptron for each role, which goes on learning by Adam while it codes.
+"""A perceptron for each role, which goes on learning by RMSprop while it codes.
 
 Every sum runs in a fixed order, so the weights stay bit-identical between encoder and decoder.
 """
@@ -13,14 +13,13 @@ from numba.core import config
 
 from bfnzip.codecs.flows.image.design import GRAY, GREEN, OUTPUTS, ROLES, Design
 from bfnzip.codecs.kernels import aligned, f32, subroutine
-from bfnzip.codecs.simd import LANES, absolute, as_matrix, clamp, if_less, load, splat, spread, sqrt, store
+from bfnzip.codecs.simd import LANES, as_matrix, clamp, if_less, load, splat, spread, sqrt, store
 
 BATCH = 128  # samples gathered before a step
-MOMENTUM, MEMORY = 0.85, 0.998
+MEMORY = 0.998  # of squared gradients. There is no momentum, since the latest gradient is worth most.
 SETTLING = 60_000  # samples after which the learning rate has fallen by a factor of sqrt(2)
-EAGER = 12_000  # samples before the learning period applies
 QUIET = 1e-6  # smaller squared gradients make smaller steps, or weights would drift over flat regions
-WEIGHTS, GRADIENTS, MEANS, SQUARES = range(4)
+WEIGHTS, GRADIENTS, SQUARES = range(3)
 PENDING, SEEN, STEPS = range(3)
 # Only AVX-512 has the registers for two vectors of outputs at a time. The sums are the same either way.
 WIDE = "+avx512f" in (
@@ -57,7 +56,7 @@ def initial_weights(design: Design, weights: Mapping[str, np.ndarray]) -> np.nda
 
 
 def new_network(design: Design, weights: np.ndarray) -> Network:
-    parameters = aligned(len(ROLES), 4, weights.shape[1])
+    parameters = aligned(len(ROLES), 3, weights.shape[1])
     parameters[:, WEIGHTS] = weights
     counts = np.zeros((len(ROLES), 3), np.int64)
     rate, transposed = float(design.learning_rate), aligned(*weights.shape)
@@ -119,9 +118,8 @@ def forward(network: Network, activity: Activity, role: int, features: np.ndarra
 
 
 @subroutine
-def is_learning(network: Network, role: int, time: int) -> bool:
-    eager = network.counts[role, SEEN] < EAGER
-    return network.learning_rate > 0 and (eager or time % network.period == 0)
+def is_learning(network: Network, time: int, busy: bool) -> bool:
+    return network.learning_rate > 0 and (not busy or time % network.period == 0)
 
 
 @subroutine
@@ -163,21 +161,19 @@ def learn(
     if counts[PENDING] >= BATCH:
         # Larger batches have less noise, and can take larger steps.
         rate = network.learning_rate * np.sqrt(counts[PENDING] / 256 / (1 + counts[SEEN] / SETTLING))
-        adam(parameters, counts, rate)
+        descend(parameters, counts, rate)
 
 
 @subroutine
-def adam(parameters: np.ndarray, counts: np.ndarray, rate: float) -> None:
+def descend(parameters: np.ndarray, counts: np.ndarray, rate: float) -> None:
     counts[STEPS] += 1
     mean, forget = f32(1 / counts[PENDING]), f32(max(1 - MEMORY, 1 / counts[STEPS]))
     step = f32(rate * min(counts[STEPS] / 10, 1))
     for i in range(0, parameters.shape[1], LANES):
         gradient = load(parameters, (GRADIENTS, i)) * mean
-        first = load(parameters, (MEANS, i)) * MOMENTUM + gradient * (1 - MOMENTUM)
         second = load(parameters, (SQUARES, i)) * (1 - forget) + (gradient * gradient + QUIET) * forget
-        store(parameters, (WEIGHTS, i), load(parameters, (WEIGHTS, i)) - first * step / sqrt(second))
+        store(parameters, (WEIGHTS, i), load(parameters, (WEIGHTS, i)) - gradient * step / sqrt(second))
         store(parameters, (GRADIENTS, i), 0)
-        store(parameters, (MEANS, i), if_less(absolute(first), 1e-15, 0, first))  # never a denormal
         store(parameters, (SQUARES, i), second)
     counts[SEEN] += counts[PENDING]
     counts[PENDING] = 0

@@ -83,7 +83,7 @@ def _walk(state: State, times: int, roles: np.ndarray, writing: bool) -> Iterato
                 yield -wide
             mixture.invert(base, front)
             memory.learn(colours, recall, base, front, role)
-            if network.is_learning(net, role, time):
+            if network.is_learning(net, time, memory.is_gaining(colours, role)):
                 mixture.differentiate(base, front, activity.outputs)
                 network.learn(net, activity, role, seen.features, front.now[SPAN], front.now[COUNT])
             context.record(seen, role)
