@@ -13,7 +13,7 @@ import torch
 from torch.nn import functional
 
 from bench import flow_tasks
-from bench.measure import print_table, through_api, through_command
+from bench.measure import print_table, through_api
 from bfnzip.codecs import alphabet
 from bfnzip.codecs.flows.sequence import codec
 from bfnzip.codecs.job import Job
@@ -123,14 +123,12 @@ def trained(recipe: FlowRecipe, letters: str, text: np.ndarray, updates: int, fl
 def text_table(title: str, text: bytes, models: Iterator[tuple[str, Model]]) -> None:
     def row(label: str, model: Model) -> list[object]:
         (likelihood,) = sequence_study.evaluate(model, [text], Job(), 2, 0)
-        lanes = torch.from_numpy(next(codec.batches(codec.classes_of([text], model)))).long()
+        lanes = torch.from_numpy(next(codec.batches(codec.classes_of([text], model))).astype(np.int64))
         moved = (model.built(codec.exact_network, "cpu").to_base(lanes) != lanes).float().mean()
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "model")).write_bytes(model.content)
-            options = ("--model", str(path))
-            real, _ = through_command([text], *options, "--no-embed-model", decoding=options)
-            warm = through_api(text, model=path, embed_model=False)
-        rates = (likelihood.nats / math.log(2), 8 * real.size / len(text))
+            _, warm = (through_api(part, model=path, embed_model=False) for part in (text[:99], text))
+        rates = (likelihood.nats / math.log(2), 8 * warm.size / len(text))
         speeds = (round(len(text) / seconds.cpu / 1000) for seconds in (warm.encode, warm.decode))
         return [label, f"{moved:.0%}", *(f"{rate:.4f}" for rate in rates), *speeds]
 
@@ -142,10 +140,10 @@ def text8(data: Path) -> None:
     def models() -> Iterator[tuple[str, Model]]:
         text = np.concatenate(datasets.text8(data))
         yield "text8-flow", store.shipped("text8-flow")
-        yield "factorised base alone", trained(TEXT8_BIPARTITE, datasets.TEXT8_ALPHABET, text, 2000, False)
+        yield "factorised base alone", trained(TEXT8_BIPARTITE, datasets.TEXT8_ALPHABET, text, 1000, False)
         yield "text8-bipartite", store.shipped("text8-bipartite")
 
-    text_table("text8 stand-in test", datasets.text8_test(data, 500_000), models())
+    text_table("text8 stand-in test", datasets.text8_test(data, 250_000), models())
 
 
 def treebank() -> None:

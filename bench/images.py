@@ -115,7 +115,7 @@ def large(data: Path) -> None:
         )
         return [f"{pixels:.1f}", *times, peak]
 
-    print_table("Mosaics of Kodak images", ["Mpixel", "encode", "decode", "peak MB"], map(row, (1, 3, 8)))
+    print_table("Mosaics of Kodak images", ["Mpixel", "encode", "decode", "peak MB"], map(row, (2, 8)))
 
 
 @click.command()

@@ -1,12 +1,15 @@
 """Timing real archives, and printing tables."""
 
+import functools
 import io
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,7 +52,6 @@ def timed(work: Callable[[], T]) -> tuple[T, Seconds]:
 def through_command(
     inputs: Sequence[bytes],
     *options: str,
-    decoding: Sequence[str] = (),
     keep: Callable[[bytes], object] = len,
     jobs: int | None = None,
 ) -> tuple[Result, list[Info]]:
@@ -66,7 +68,7 @@ def through_command(
         encode = command("compress", *options, *paths)
         for path in paths:
             path.unlink()
-        decode = command("decompress", *decoding, "-r", folder)
+        decode = command("decompress", "-r", folder)
         if [path.read_bytes() for path in paths] != list(inputs):
             raise AssertionError("an input did not come back")
         archives = [path.with_suffix(".bfz").read_bytes() for path in paths]
@@ -76,10 +78,19 @@ def through_command(
     return Result(sum(info.archive_bytes for info in infos), encode, decode), infos
 
 
+@functools.cache
+def _other_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _decode(archive: bytes, jobs: int | None, model: Any) -> tuple[bytes, Seconds]:
+    return timed(lambda: bfnzip.decompress(archive, jobs=jobs, model=model))
+
+
 def through_api(data: bytes, jobs: int | None = None, **options: Any) -> Result:
-    """Times in this process, which the caller has warmed up."""
+    """Encodes in this process and decodes in a second one. An earlier call warms both up."""
     archive, encode = timed(lambda: bfnzip.compress(data, jobs=jobs, **options))
-    restored, decode = timed(lambda: bfnzip.decompress(archive, jobs=jobs, model=options.get("model")))
+    restored, decode = _other_process().submit(_decode, archive, jobs, options.get("model")).result()
     if restored != data:
         raise AssertionError("an input did not come back")
     return Result(len(archive), encode, decode)

@@ -8,8 +8,10 @@ import subprocess
 import sys
 
 import numpy as np
+from click.testing import CliRunner
 
 import bfnzip
+from bfnzip.cli import cli
 from bfnzip.compressor import container
 from bfnzip.compressor.info import inspect
 
@@ -33,6 +35,16 @@ def text8(size):
     return re.sub(rb"[^a-z]+", b" ", prose(3 * size).lower())[:size]
 
 
+def photo(height, width, channels, depth=8):
+    """Smooth shading and a few edges that the channels share, under a little noise."""
+    rng = np.random.default_rng(height * width)
+    y, x = np.mgrid[:height, :width][..., None]
+    light = 0.5 + 0.25 * np.sin(x / 17 + np.cos(y / 11)) + 0.15 * np.sign(np.sin((x + 2 * y) / 29))
+    light = light + rng.normal(0, 0.006, light.shape)
+    image = light * np.array([1, 0.9, 0.7, 0.8])[:channels] + rng.normal(0, 0.002, (height, width, channels))
+    return (image.clip(0, 1) * (2**depth - 1)).round().astype("u1" if depth <= 8 else "u2")
+
+
 def npy(array):
     file = io.BytesIO()
     np.save(file, array)
@@ -43,6 +55,11 @@ def run(*arguments, input=b"", env=None, **options):
     """The command line, in a fresh process."""
     command = [sys.executable, "-m", "bfnzip", *map(str, arguments)]
     return subprocess.run(command, input=input, capture_output=True, env=os.environ | (env or {}), **options)
+
+
+def invoke(*arguments):
+    """The command line, in this process."""
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
 
 
 def info(archive):

@@ -68,7 +68,7 @@ TEXT8_BFN = Text8(
     config={
         "classes": 27,
         "alphabet": datasets.TEXT8_ALPHABET,
-        "steps": 25,
+        "steps": 20,
         "schedule": {"final_accuracy": 0.75, "pace": [0, 0.19, 0.28, 0.35, 0.41, 0.47, 0.54, 0.64, 1]},
         "network": {"width": 128, "hidden": 128, "kernel": [1, 3], "dilations": [1, 2, 1, 4, 1, 2, 1]},
     },

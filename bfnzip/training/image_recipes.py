@@ -11,7 +11,16 @@ from PIL import Image
 from torch import Generator, Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from bfnzip.codecs.flows.image.design import ALONE, BESIDE, COMPONENTS, LOG_SCALE_RANGE, MEANS, SCALES, Design
+from bfnzip.codecs.flows.image.design import (
+    ALONE,
+    COMPONENTS,
+    HUES,
+    LOG_SCALE_RANGE,
+    MEANS,
+    SCALES,
+    WEST,
+    Design,
+)
 from bfnzip.codecs.parts import Pixels
 from bfnzip.training import datasets
 from bfnzip.training.image_features import ERROR, HIGHEST, HITS, LOWEST, WEIGHT, WIDTH, examples
@@ -147,7 +156,7 @@ IMAGE_FAST = ImageRecipe(
             "learning_rate": 0,
         }
     },
-    presets=_presets(25_000, 1024, 1),
+    presets=_presets(20_000, 1024, 1),
     stride=31,
 )
 
@@ -161,7 +170,7 @@ IMAGE_FLOW = ImageRecipe(
             "fits": [[18, 0.93]],
             "matches": [0, 2, 6, 16],
             "hidden": [64, 32],
-            "memories": [[BESIDE, ALONE], [BESIDE, ALONE], [0, 4, ALONE]],
+            "memories": [[WEST, ALONE], [WEST, ALONE], [0, 4, ALONE]],
             "least_gain": 0.01,
             "learning_rate": 1.5e-3,
             "learning_period": 5,
@@ -181,8 +190,8 @@ IMAGE_BEST = ImageRecipe(
             "fits": [[21, 0.95], [12, 0.8]],
             "matches": [0, 2, 6, 21],
             "hidden": [192, 128, 64],
-            "memories": [[BESIDE, ALONE], [0, BESIDE, 4, ALONE], [0, 2, 4, 6, BESIDE, ALONE]],
-            "learning_rate": 7e-4,
+            "memories": [[*HUES, ALONE], [0, *HUES, 4, ALONE], [0, 2, 4, 6, *HUES, ALONE]],
+            "learning_rate": 1.2e-3,
         }
     },
     presets=_presets(16_000, 2048, 3),
@@ -204,6 +213,6 @@ CIFAR10_FLOW = Cifar10(
             "roles": 3,
         }
     },
-    presets=_presets(9000, 2048, 3),
+    presets=_presets(6000, 2048, 3),
     stride=9,
 )

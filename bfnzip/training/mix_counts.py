@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bfnzip.codecs.instructions import prefetch
 from bfnzip.codecs.kernels import kernel, lean_kernel
 from bfnzip.codecs.mixing import evidence
 from bfnzip.codecs.mixing.codec import stride_of
 from bfnzip.codecs.mixing.facts import Fact
-from bfnzip.codecs.mixing.instructions import prefetch
 from bfnzip.codecs.mixing.segments import nibbles_of
 from bfnzip.codecs.mixing.state import BUCKET, SLOT, Design, aligned_zeros
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bfnzip.codecs.instructions import copy_16_bytes, prefetch
 from bfnzip.codecs.kernels import inline
 from bfnzip.codecs.mixing.facts import Fact, combine, note_structure, note_words
 from bfnzip.codecs.mixing.histories import NEXT
-from bfnzip.codecs.mixing.instructions import copy_16_bytes, prefetch
 from bfnzip.codecs.mixing.state import BUCKET, MARGIN, PAGE, SLOT
 
 EMPTY = np.zeros(SLOT, np.uint8)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from bfnzip.codecs.instructions import leaf_products, look_up_pairs
 from bfnzip.codecs.kernels import exp, f32, inline, lean_kernel
 from bfnzip.codecs.mixing import evidence
 from bfnzip.codecs.mixing.facts import Fact
-from bfnzip.codecs.mixing.instructions import leaf_products, look_up_pairs
 from bfnzip.codecs.mixing.state import NODES
 from bfnzip.codecs.simd import Vector, clamp, if_less, load, splat, spread, sqrt, store
 

@@ -27,7 +27,7 @@ SUMMARIES = 16  # features that are not one for each tap, fit or candidate
 # The contexts of colour memories. A kind from 0 to 6, for red and blue, is the pixel's earlier planes but
 # for that many low bits of green, with differences from green held so that similar colours share a context.
 ALONE = 8  # no context
-BESIDE = 9  # the hue of the pixel to the west, and the plane before this one
+WEST, NORTH, NORTH_EAST = HUES = range(9, 12)  # that neighbour's hue, and the plane before this one
 MOST_MEMORIES = 8
 
 
@@ -66,8 +66,8 @@ class Design:
             and all(0 < width <= 512 and width % 16 == 0 for width in self.hidden)
             and len(self.memories) == GRAY
             and all(len(kinds) <= MOST_MEMORIES for kinds in self.memories)
-            and {*self.memories[GREEN]} <= {ALONE, BESIDE}
-            and {*self.memories[RED], *self.memories[BLUE]} <= {*range(7), ALONE, BESIDE}
+            and {*self.memories[GREEN]} <= {ALONE, *HUES}
+            and {*self.memories[RED], *self.memories[BLUE]} <= {*range(7), ALONE, *HUES}
             and 0 <= self.learning_rate < 1
             and 1 <= self.learning_period <= 99
             and -1 <= self.least_gain <= 1

@@ -8,17 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfnzip.codecs.flows.image.design import ALONE, BESIDE, BLUE, GREEN, MOST_MEMORIES, RED, ROLES, Design
+from bfnzip.codecs.flows.image.design import (
+    ALONE,
+    BLUE,
+    GREEN,
+    MOST_MEMORIES,
+    NORTH,
+    RED,
+    ROLES,
+    WEST,
+    Design,
+)
 from bfnzip.codecs.flows.image.mixture import CENTRAL, CENTRE, SLOTS, TAIL, UNIT, Mixture
 from bfnzip.codecs.flows.image.network import BATCH, GRADIENTS, PENDING, STEPS, WEIGHTS, descend
 from bfnzip.codecs.flows.image.wavefront import COUNT, HISTORY, TIME, TOP_ROW, Wavefront
+from bfnzip.codecs.instructions import prefetch
 from bfnzip.codecs.kernels import aligned, exp, inline, log, subroutine
-from bfnzip.codecs.mixing.instructions import prefetch
 from bfnzip.codecs.simd import LANES, clamp, if_equal, load, splat, spread, store, total
 
 TOP = 255  # deeper images have too many colours to meet one twice
 ROW = TOP + 1 + 64 + CENTRAL
-MOST_ROWS = 2**16
+ROWS = 2**13  # for each memory, in a pool that all share
 CLUES = 4
 PRIOR, WIDE_PRIOR = 0.3, 8
 LEARNING_RATE, SETTLING = 0.05, 30  # the steps after which the rate has fallen by a factor of sqrt(2)
@@ -57,9 +67,9 @@ def new_memory(design: Design, pixels: int) -> Memory:
     return Memory(
         np.array([kinds + [0] * (MOST_MEMORIES - len(kinds)) for kinds in by_role]),
         sizes,
-        np.zeros((len(ROLES), sizes.max(), 2**16 + 2**9), np.uint16),
+        np.zeros((len(ROLES), sizes.max(), 2**16 + 2**9), np.int32),
         np.zeros(1, np.int64),
-        aligned(min(int(sizes.sum()) * pixels + 1, MOST_ROWS), 2, ROW),
+        aligned(int(sizes.sum()) * min(pixels, ROWS) + 1, 2, ROW),
         aligned(len(ROLES), 3, weights),
         aligned(len(ROLES), weights, LANES),
         np.zeros((len(ROLES), 3), np.int64),
@@ -79,12 +89,13 @@ def _context(values: np.ndarray, time: int, row: int, role: int, kind: int) -> t
     """A pixel's context, and what its value is measured from."""
     if kind == ALONE:
         return 0, 0
-    now, west = time & HISTORY - 1, time - 1 & HISTORY - 1
+    now = time & HISTORY - 1
     green, red = int(values[GREEN, now, row]), int(values[RED, now, row])
-    if kind == BESIDE:
-        hue = int(values[BLUE, west, row] - values[GREEN, west, row]) & TOP
+    if kind > ALONE:
+        then, there = time - 1 - (kind == NORTH) & HISTORY - 1, row - (kind != WEST)
+        hue = int(values[BLUE, then, there] - values[GREEN, then, there]) & TOP
         if role == GREEN:
-            return hue << 8 | int(values[RED, west, row] - values[GREEN, west, row]) & TOP, 0
+            return hue << 8 | int(values[RED, then, there] - values[GREEN, then, there]) & TOP, 0
         return hue << 8 | (green if role == RED else red), 0
     low = green & (1 << kind) - 1
     context = (green >> kind) * (256 + (1 << kind))

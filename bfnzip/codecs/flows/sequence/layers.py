@@ -4,6 +4,7 @@ Symbols are (batch, position). `given` is (batch, position, features) that a flo
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from torch.nn import functional
 
 from bfnzip.codecs.flows.sequence.network import Past, SequenceNetwork
 from bfnzip.codecs.flows.sequence.transform import LocationScale, one_hot
+
+CACHED_POSITIONS = 4096  # about as many as keep a network's activations in the processor's cache
 
 
 def delayed(rows: Tensor) -> Tensor:
@@ -49,11 +52,17 @@ class Layer(nn.Module, ABC):
     def to_data(self, x: Tensor, given: Tensor) -> Tensor: ...
 
     def to_base(self, y: Tensor, given: Tensor) -> Tensor:
-        x, moved = y.clone(), self.moved(y.shape[1])
-        x[:, moved] = self.transform.to_base(
-            y[:, moved], self.logits(one_hot(y, self.classes), given)[:, moved]
-        )
-        return x
+        return self._in_parallel(self.transform.to_base, y, given)
+
+    def _in_parallel(
+        self, change: Callable[[Tensor, Tensor], Tensor], symbols: Tensor, given: Tensor
+    ) -> Tensor:
+        """Changes all moved positions at once, by the logits that `symbols` give."""
+        changed, moved = symbols.clone(), self.moved(symbols.shape[1])
+        count = CACHED_POSITIONS // symbols.shape[1] + 1
+        for rows, known in zip(changed.split(count), given.split(count), strict=True):
+            rows[:, moved] = change(rows[:, moved], self.logits(one_hot(rows, self.classes), known)[:, moved])
+        return changed
 
     def forward(self, y: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
         """`to_base` for training, on one-hot rows, and each sequence's total `LocationScale.miss`."""
@@ -106,8 +115,4 @@ class Bipartite(Layer):
         return self.network(kept, given)
 
     def to_data(self, x: Tensor, given: Tensor) -> Tensor:
-        y, moved = x.clone(), self.moved(x.shape[1])
-        y[:, moved] = self.transform.to_data(
-            x[:, moved], self.logits(one_hot(x, self.classes), given)[:, moved]
-        )
-        return y
+        return self._in_parallel(self.transform.to_data, x, given)

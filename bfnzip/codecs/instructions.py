@@ -1,4 +1,4 @@
-"""What the mix and lm kernels need beyond `simd`. Arrays are addressed as if flat."""
+"""What kernels need beyond `simd`. Arrays are addressed as if flat."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

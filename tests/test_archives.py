@@ -1,0 +1,143 @@
+"""The container: any bytes come back, and no damage goes unnoticed."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import frames, info, prose, round_trip, text8, with_payload
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bfnzip
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.wire import varints
+from bfnzip.compressor import container, store
+from bfnzip.compressor.limits import BLOCK_TARGET
+
+NOISE = np.random.default_rng(0).bytes(50_000)
+WORDS = "Grüße, 世界! naïve café\n" * 30
+AWKWARD = {
+    "empty": b"",
+    "one byte": b"\0",
+    "random": NOISE,
+    "latin-1": WORDS.encode("latin-1", "replace"),
+    "utf-16": WORDS.encode("utf-16"),
+    "bom": WORDS.encode("utf-8-sig"),
+    "line ends": b"a\r\nb\nc\r" * 40,
+    "nul": b"a\0b\0\0" * 40,
+    "cut character": WORDS.encode()[:-19] + "界".encode()[:2],
+    "special token": b"<|endoftext|>" * 20,
+}
+
+
+@pytest.fixture(scope="module")
+def three_blocks():
+    data = b"".join(bytes([n]) * BLOCK_TARGET for n in range(2)) + NOISE
+    return data, bfnzip.compress(data, codec="zstd", level="fast")
+
+
+@pytest.mark.parametrize("options", [{}, {"level": "fast"}, {"codec": "zstd"}], ids=str)
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_bytes_come_back_and_hardly_grow(name, options):
+    archive = bfnzip.compress(AWKWARD[name], **options)
+    assert bfnzip.decompress(archive) == AWKWARD[name]
+    assert len(archive) <= 1.001 * len(AWKWARD[name]) + 32
+    assert round_trip(archive, **options).archive_bytes <= 1.001 * len(archive) + 32
+
+
+@given(st.lists(st.binary(max_size=200), min_size=1, max_size=4))
+def test_joined_archives_decode_as_their_contents_joined(contents):
+    assert bfnzip.decompress(b"".join(map(bfnzip.compress, contents))) == b"".join(contents)
+
+
+def test_every_changed_byte_and_every_truncation_is_refused():
+    archive = bfnzip.compress(prose(300))
+    for at in range(len(archive)):
+        changed = (archive[:at] + bytes([archive[at] ^ mask]) + archive[at + 1 :] for mask in (1, 128, 255))
+        for damaged in (archive[:at], *changed):
+            with pytest.raises(bfnzip.ArchiveError):
+                bfnzip.decompress(damaged)
+
+
+@pytest.mark.parametrize("junk", [b"\0", b"\n", container.MAGIC, NOISE[:99]])
+def test_appended_junk_is_refused(junk):
+    with pytest.raises(bfnzip.ArchiveError, match="damaged"):
+        bfnzip.decompress(bfnzip.compress(b"abc") + junk)
+
+
+@pytest.mark.parametrize("order", [(1, 2), (0, 2), (0, 1), (1, 0, 2), (0, 0, 1, 2)])
+def test_dropped_or_swapped_blocks_are_refused_even_with_their_crcs_repaired(three_blocks, order):
+    blocks, writer = frames(three_blocks[1]), container.FrameWriter()
+    assert len(blocks) == 3
+    with pytest.raises(bfnzip.ArchiveError):
+        bfnzip.decompress(
+            b"".join(writer.frame(blocks[n].kind, blocks[n].payload, blocks[n].digest) for n in order)
+        )
+
+
+def test_blocks_do_not_depend_on_jobs(three_blocks):
+    data, archive = three_blocks
+    assert bfnzip.compress(data, codec="zstd", level="fast", jobs=9) == archive
+    assert bfnzip.decompress(archive, jobs=9) == data
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        varints(1, 2**40, 0),
+        varints(2, 2**26, 2**26, 2**26, 3, 8, 0),
+        varints(2, 1, 9, 9, 3, 2**20, 0),
+        varints(0, 1, 1) * 5000,
+        varints(1, 9, 2) + store.shipped("text8-bfn").id + varints(2**30, 1, 0, 1, 0, 0),
+    ],
+    ids=["bytes", "pixels", "depth", "nesting", "steps"],
+)
+def test_huge_claims_are_refused_with_little_memory(payload):
+    archive = with_payload(bfnzip.compress(b"x"), payload)
+    with pytest.raises(bfnzip.ArchiveError):
+        bfnzip.decompress(archive)  # once untraced, for the imports
+    tracemalloc.start()
+    try:
+        with pytest.raises(bfnzip.ArchiveError):
+            bfnzip.decompress(archive)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+def test_max_size_is_enforced():
+    archive = bfnzip.compress(bytes(1000), codec="zstd")
+    assert len(bfnzip.decompress(archive, max_size=1000)) == 1000
+    with pytest.raises(bfnzip.ArchiveError, match="999 bytes"):
+        bfnzip.decompress(archive, max_size=999)
+
+
+def test_a_newer_version_is_named():
+    with pytest.raises(bfnzip.ArchiveError, match="version 9"):
+        bfnzip.decompress(container.MAGIC + b"\x09" + bfnzip.compress(b"abc")[4:])
+
+
+def test_an_own_model_travels_in_the_archive_or_is_named_when_missing(tmp_path):
+    shipped, text, path = store.shipped("text8-bipartite"), text8(500), tmp_path / "own"
+    own = Model.create("own", shipped.codec, shipped.config, shipped.weights, {})
+    path.write_bytes(own.content)
+    assert round_trip(text, model=path).model_bytes == len(own.content)
+    bare = bfnzip.compress(text, model=path, embed_model=False)
+    assert info(bare).model_bytes == 0
+    assert bfnzip.decompress(bare, model=path) == text
+    with pytest.raises(bfnzip.ModelError, match=own.id.hex()):
+        bfnzip.decompress(bare)
+
+
+@pytest.mark.parametrize("name", ["text8-bfn", "text8-flow", "image-fast"])
+def test_a_model_that_contradicts_itself_is_refused(name, tmp_path):
+    shipped, path = store.shipped(name), tmp_path / "own"
+    weights = {key: value[..., 1:].copy() for key, value in shipped.weights.items()}
+    data = b"P5 9 9 255\n" + bytes(range(81)) if name == "image-fast" else text8(500)
+    for content in (
+        Model.create("own", shipped.codec, shipped.config, weights, {}).content,
+        shipped.content[:999],
+    ):
+        path.write_bytes(content)
+        with pytest.raises(bfnzip.ModelError):
+            bfnzip.compress(data, model=path)
