@@ -24,6 +24,12 @@ from bfnzip.codecs.wire import varints
 GAUSSIAN_SPREAD = 4.1328  # sqrt(2 pi e): a Gaussian has the entropy of a uniform this many deviations wide
 
 
+@kernels.kernel
+def _bits(count: float) -> float:
+    """log2, the same on every machine."""
+    return np.float64(kernels.log(np.float32(count))) * 1.4427
+
+
 class Step(NamedTuple):
     progress: float  # before the step, from 0 to 1
     accuracy: float
@@ -64,7 +70,7 @@ class Chain:
             * max(self.deviations[i - 1] * GAUSSIAN_SPREAD, 1)
             for i in range(1, self.n + 1)
         )
-        self.loan = float(kernels.log(np.float32(max(spreads)))) * 1.4427
+        self.loan = _bits(max(spreads))
         """The most bits that are borrowed at once, for each number in the state."""
 
     def encode(self, stack: Stack, x: np.ndarray, key: int, advance: Callable[[], None]) -> None:
