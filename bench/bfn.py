@@ -51,7 +51,7 @@ SUBJECTS = [
         "bits a character",
         1 / math.log(2),
         {10: 1.70, 25: 1.52, 100: 1.43, None: 1.41},
-        {10: 50_000, 20: 100_000, 25: 100_000, 100: 100_000},
+        {10: 50_000, 20: 100_000, 25: 50_000, 100: 100_000},
         lambda data: alphabet.to_classes(datasets.text8_test(data, 5_000_000), datasets.TEXT8_ALPHABET),
         lambda classes: alphabet.to_text(classes, datasets.TEXT8_ALPHABET),
         lambda classes: np.array_split(classes.reshape(625, 1, -1)[..., :256], 20),
@@ -61,7 +61,7 @@ SUBJECTS = [
         "nats an image",
         1,
         {10: 95.21, 25: 84.40, 100: 79.46, None: 77.87},
-        {10: 1000, 25: 1000, 100: 2000},
+        {10: 500, 25: 500, 100: 2000},
         binarized_mnist,
         lambda images: struct.pack(">4I", 0x803, *images.shape) + (images * 255).tobytes(),
         lambda images: np.array_split(images[:3200], 100),
@@ -93,7 +93,7 @@ def real_bits(subject: Subject, model: Model, items: np.ndarray, chosen: tuple[i
         # The bound is taken on the very rounds that were coded, since context ends with a round.
         ends = np.cumsum([plan.head, *(size for size, repeats in plan.runs for _ in range(repeats))])
         batches = [kind.batch(stretch) for stretch in np.split(items, ends)[1:-1]]
-        bound = bfn_study.bound(model, batches, Job(steps=steps), 40, 0)
+        bound = bfn_study.bound(model, batches, Job(steps=steps), 2 * min(steps, 25), 0)
         net, size = (8 * math.log(2) * n for n in (plan.net_bytes / plan.coded, result.size / count))
         return [
             steps,

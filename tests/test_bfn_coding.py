@@ -48,6 +48,14 @@ def test_the_exact_posterior_codes_at_the_entropy(steps):
     assert net == pytest.approx(-np.log2(prior[x]).sum(), rel=0.01)
 
 
+def test_thousands_of_draws_a_variable_waste_next_to_nothing():
+    rng, prior = np.random.default_rng(0), np.full(27, 1 / 27)
+    stack, x = Stack(as_stack(rng.bytes(100_000))), rng.integers(27, size=2000, dtype=np.uint8)
+    before = stack.bits
+    chain_for(prior, 100).encode(stack, x, 7, bool)
+    assert (stack.bits - before) / len(x) == pytest.approx(np.log2(27), abs=0.03)
+
+
 def digits(count):
     images = [Image.new("1", (28, 28)) for _ in range(count)]
     for number, image in enumerate(images):

@@ -8,8 +8,9 @@ from bfnzip.codecs.coder import Coder
 from bfnzip.codecs.kernels import exp, f32, kernel
 from bfnzip.errors import ArchiveError
 
-REACH = 4.5  # deviations each side of a mean that a table covers
-ESCAPE_MASS = 1e-5
+# A character takes thousands of draws, so even a loss of 1e-5 bits on each would show.
+REACH = 5.2  # deviations each side of a mean that a table covers
+ESCAPE_MASS = 2e-7
 HALF_WORD = 2**16
 
 
