@@ -20,7 +20,7 @@ import numpy as np
 from PIL import Image
 
 from bench.measure import print_table, through_command, timed
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor.choice import Choice
 from bfnzip.compressor.cutter import Cutter, leaves
 from bfnzip.compressor.formats import FORMATS, deflate

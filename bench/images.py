@@ -14,7 +14,7 @@ from PIL import Image
 
 from bench.measure import Result, print_table, through_api, through_command, timed
 from bfnzip.codecs.job import Job
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor import store
 from bfnzip.training import datasets, image_study
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from bfnzip.codecs.job import Job
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor import blocks
 from bfnzip.compressor.cutter import Cutter, leaves, weight
 from bfnzip.compressor.limits import EXPANSION_LIMIT

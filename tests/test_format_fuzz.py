@@ -14,7 +14,7 @@ from PIL import Image
 from samples import Apart, chunk, picture, png, saved, tar, zipped
 from zlib_ng import gzip_ng
 
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor.formats import FORMATS
 from bfnzip.compressor.formats.piece import MALFORMED, Content
 from bfnzip.compressor.source import Source

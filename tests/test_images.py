@@ -17,7 +17,7 @@ from bfnzip.codecs.flows.image import canvas, codec, mixture, wavefront
 from bfnzip.codecs.flows.image.design import CANDIDATES, OUTPUTS
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.kernels import aligned, kernel
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor import store
 from bfnzip.training import image_recipes, image_study
 

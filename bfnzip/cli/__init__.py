@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bfnzip.cli import archives, models
+from bfnzip.cli import archives, models, train
 from bfnzip.cli.common import EXPECTED, explain, show_notices
 
 
@@ -28,7 +28,7 @@ class Commands(click.Group):
     cls=Commands,
     commands=[
         *(archives.compress, archives.decompress, archives.test, archives.info),
-        *(models.models, models.train, models.evaluate, models.sample),
+        *(models.models, train.train, models.evaluate, models.sample),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

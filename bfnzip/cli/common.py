@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import click
 
@@ -13,6 +14,7 @@ from bfnzip.compressor.options import DEVICES
 from bfnzip.errors import BfnzipError
 
 EXPECTED = (BfnzipError, OSError, MemoryError)
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def explain(error: BaseException, subject: str | None = None) -> str:

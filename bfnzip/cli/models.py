@@ -1,6 +1,5 @@
-"""models, train, evaluate and sample. Each imports torch only once it runs."""
+"""models, evaluate and sample. Each imports torch only once it runs."""
 
-import dataclasses
 import io
 import math
 import time
@@ -13,15 +12,13 @@ from bfnzip.cli import common
 from bfnzip.cli.common import progress_bar, say
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor import files, groups, store, stream
 from bfnzip.compressor.options import CompressOptions
 from bfnzip.compressor.source import Source
 from bfnzip.errors import InputError
 from bfnzip.training.studies import Study, study_of
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
-FILE = click.Path(dir_okay=False, path_type=Path)
 steps_option = click.option("--steps", type=click.IntRange(1), help="Steps of a BFN.  [default: the model's]")
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, show_default=True)
 
@@ -40,74 +37,6 @@ def models(name: str | None) -> None:
         purpose = (store.SHIPPED / f"{model.name}.md").read_text("utf-8").splitlines()[2]
         codec = groups.entry_of(model).choice
         click.echo(f"{model.name:16}{codec:7}{model.id.hex():10}{len(model.content):10,}  {purpose}")
-
-
-@click.command()
-@click.argument("name", metavar="RECIPE")
-@click.option(
-    "--data", type=FOLDER, required=True, help="A folder that holds the recipe's data set, or shards."
-)
-@click.option("-o", "--output", type=FILE, help="The model file.  [default: RECIPE.safetensors]")
-@click.option("--preset", type=click.Choice(["cpu", "gpu"]), help="[default: the one for the device]")
-@click.option("--updates", type=click.IntRange(1), help="Train this long in all.  [default: the preset's]")
-@click.option("--minutes", type=click.FloatRange(0), help="Stop at a checkpoint after this long.")
-@click.option("--start-from", metavar="NAME|PATH", help="Begin with this model's weights.")
-@click.option("--bfloat16", is_flag=True, help="Mixed precision, for CPUs that have it. CUDA always uses it.")
-@click.option(
-    "--write-shards", type=FOLDER, help="Only save the training data there, in files of up to 20 MB."
-)
-@common.force_option
-@common.quiet_option
-@common.jobs_option
-@common.device_option
-def train(
-    name: str,
-    data: Path,
-    output: Path | None,
-    preset: str | None,
-    updates: int | None,
-    minutes: float | None,
-    start_from: str | None,
-    bfloat16: bool,
-    write_shards: Path | None,
-    force: bool,
-    quiet: bool,
-    jobs: int | None,
-    device: str,
-) -> None:
-    """Train a model by the RECIPE of a shipped one. Run it again to resume from OUTPUT.checkpoint."""
-    from bfnzip.training import datasets
-    from bfnzip.training.loop import Trainer
-    from bfnzip.training.recipes import RECIPES
-
-    if name not in RECIPES:
-        raise InputError(f"there is no recipe {name}; there are {', '.join(RECIPES)}")
-    recipe, output = RECIPES[name], output or Path(f"{name}.safetensors")
-    if not write_shards:
-        files.check_free(output, force)
-    records = datasets.read_shards(data, name) or recipe.read(data)
-    if write_shards:
-        say(f"{write_shards}: {len(datasets.write_shards(records, write_shards, name))} shards", quiet)
-        return
-    plan = recipe.presets[preset or ("gpu" if device == "cuda" else "cpu")]
-    plan = dataclasses.replace(
-        plan, updates=updates or plan.updates, minutes=plan.minutes if minutes is None else minutes
-    )
-    start = store.load(start_from) if start_from else None
-    checkpoint = output.with_name(output.name + ".checkpoint")
-    trainer = Trainer(
-        recipe, plan, records, device=device, bfloat16=bfloat16, start=start, checkpoint=checkpoint
-    )
-    with progress_bar(name, plan.updates, quiet, " updates", trainer.effort.updates) as advance:
-        trainer.run(lambda _: advance(1))
-    state = f"{trainer.effort.updates:,} of {plan.updates:,} updates, training loss {trainer.effort.loss:.4f}"
-    if not trainer.finished:
-        say(f"{checkpoint}: {state}; run the command again to go on", quiet)
-        return
-    with files.atomic_output(output, force, durable=True) as file:
-        file.write(trainer.model().content)
-    checkpoint.unlink()
-    say(f"{output}: {state}", quiet)
 
 
 @click.command()
@@ -145,7 +74,9 @@ def evaluate(
 @click.command()
 @click.option("--model", "model_name", metavar="NAME|PATH", required=True)
 @click.option("-n", "--count", type=click.IntRange(1, 1024), help="How many images or lines of text.")
-@click.option("-o", "--output", type=FILE, help="Write here. Images go to a PNG grid, so they need it.")
+@click.option(
+    "-o", "--output", type=common.FILE, help="Write here. Images go to a PNG grid, so they need it."
+)
 @steps_option
 @seed_option
 @common.force_option

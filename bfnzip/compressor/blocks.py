@@ -5,20 +5,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bfnzip.codecs.arrays import ArrayShape
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.parts import Part, PixelShape, Shape, shape_of, size_of
+from bfnzip.codecs.molecules import MoleculeShape
+from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
+from bfnzip.codecs.pixels import PixelShape
 from bfnzip.codecs.wire import Fields, sized, varints
 from bfnzip.compressor import groups
 from bfnzip.compressor.choice import Choice, DirectCoding
 from bfnzip.compressor.cutter import IN_A_ROW, Leaf, Tree, leaves
 from bfnzip.compressor.formats import FORMATS
 from bfnzip.compressor.formats.piece import MALFORMED
-from bfnzip.compressor.limits import BLOCK_LIMIT, NESTING_LIMIT, NODE_COST, PIECE_LIMIT
+from bfnzip.compressor.limits import BLOCK_LIMIT, NESTING_LIMIT, NODE_COST
 from bfnzip.errors import ArchiveError
 
 # A node's tag is its kind plus KINDS times its format (for a branch) or its group (for a leaf).
-BRANCH, BYTES, PIXELS = range(3)
+BRANCH, BYTES, FIRST_TYPED = range(3)
+TYPED: tuple[Any, ...] = (PixelShape, ArrayShape, MoleculeShape)
 KINDS = 8
 MAX_GROUPS = 64
 
@@ -56,7 +60,9 @@ def _layout(node: Tree, models: dict[Leaf, Model | None], members: dict[Model | 
         return varints(BYTES, 0)  # empty, so in no group
     members.setdefault(models[node], []).append(node.part)
     tag = KINDS * list(members).index(models[node])
-    return varints(tag + BYTES, shape) if isinstance(shape, int) else varints(tag + PIXELS, *shape)
+    if isinstance(shape, int):
+        return varints(tag + BYTES, shape)
+    return varints(tag + FIRST_TYPED + TYPED.index(type(shape))) + shape.to_bytes()
 
 
 def _merged(row: Sequence[Tree], models: dict[Leaf, Model | None]) -> Iterator[Tree]:
@@ -108,14 +114,13 @@ class Block:
 
     def _read_node(self, fields: Fields, depth: int) -> Node:
         number, kind = divmod(fields.number("a node's tag", 0, KINDS * MAX_GROUPS - 1), KINDS)
-        if kind > PIXELS or (kind == BRANCH and number != IN_A_ROW and number not in FORMATS):
+        if kind >= FIRST_TYPED + len(TYPED) or (
+            kind == BRANCH and number != IN_A_ROW and number not in FORMATS
+        ):
             raise ArchiveError("the archive holds a file type that needs a newer bfnzip")
         shape: Shape
-        if kind == PIXELS:
-            sides = [fields.number("an image's size", 1, PIECE_LIMIT) for _ in range(3)]
-            shape = PixelShape._make(
-                [*sides, fields.number("channels", 1, 4), fields.number("a depth", 1, 16)]
-            )
+        if kind >= FIRST_TYPED:
+            shape = TYPED[kind - FIRST_TYPED].read(fields)
         else:
             shape = fields.number("a part's size", 0, BLOCK_LIMIT)
         self._room -= NODE_COST + size_of(shape)

@@ -1,11 +1,14 @@
 """Which model codes which part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from bfnzip.codecs.arrays import ArrayShape
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
+from bfnzip.codecs.molecules import MoleculeShape
 from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
+from bfnzip.codecs.pixels import Pixels, PixelShape
 from bfnzip.compressor import groups, store
 from bfnzip.compressor.cutter import Leaf
 from bfnzip.compressor.options import LEVELS, CompressOptions
@@ -14,22 +17,42 @@ from bfnzip.errors import ArchiveError, InputError
 FEW_BYTES = 80  # a model saves too little on fewer to be worth loading
 FEW_SAMPLES = 32
 CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])  # all but those of layout, and escape
-# The shipped models that each `--codec` tries, by level.
-BYTE_MODELS = {"fast": "mix-fast", "default": "mix", "best": "mix"}
-IMAGE_MODELS = {"fast": "image-fast", "default": "image-flow", "best": "image-best"}
-CANDIDATES = {
-    "bfn": [dict.fromkeys(LEVELS, "text8-bfn"), dict.fromkeys(LEVELS, "mnist-bfn")],
-    "flow": [IMAGE_MODELS, {"fast": "text8-bipartite", "default": "text8-flow", "best": "text8-flow"}],
-    "mix": [BYTE_MODELS],
-    "lm": [dict.fromkeys(LEVELS, "lm")],
+
+
+def _always(name: str) -> dict[str, str]:
+    return dict.fromkeys(LEVELS, name)
+
+
+# What `auto` picks for each kind of part, by level.
+DEFAULTS: dict[type, dict[str, str]] = {
+    int: {"fast": "mix-fast", "default": "mix", "best": "mix"},
+    PixelShape: {"fast": "image-fast", "default": "image-flow", "best": "image-best"},
+    ArrayShape: _always("tensor-flow"),
+    MoleculeShape: _always("molecule-flow"),
+}
+# The shipped models that each `--codec` tries, in order.
+CANDIDATES: dict[str, dict[type, list[dict[str, str]]]] = {
+    "bfn": {
+        int: [_always("text8-bfn")],
+        PixelShape: [_always("mnist-bfn"), _always("cifar10-bfn"), _always("photo-bfn")],
+        MoleculeShape: [_always("qm9-bfn")],
+    },
+    "flow": {
+        **{kind: [by_level] for kind, by_level in DEFAULTS.items()},
+        int: [{"fast": "text8-bipartite", "default": "text8-flow", "best": "text8-flow"}],
+    },
+    "mix": {int: [DEFAULTS[int]]},
+    "lm": {int: [_always("lm")]},
 }
 
 
 def default_model(part: Part, level: str, company: int = 0) -> Model | None:
     """What `auto` picks. None stands for zstd or stored. `company` counts the block's plain bytes."""
-    if isinstance(part, bytes):
-        return store.shipped(BYTE_MODELS[level]) if max(len(part), company) >= FEW_BYTES else None
-    return store.shipped(IMAGE_MODELS[level]) if part.samples.size >= FEW_SAMPLES else None
+    if isinstance(part, bytes) and max(len(part), company) < FEW_BYTES:
+        return None
+    if isinstance(part, Pixels) and part.samples.size < FEW_SAMPLES:
+        return None
+    return store.shipped(DEFAULTS[type(shape_of(part))][level])
 
 
 def is_text(data: bytes) -> bool:
@@ -50,15 +73,14 @@ class Choice:
             raise InputError(f"model {options.model} is for the codec {self.codec}, not {options.codec}")
         if options.steps is not None and self.codec != "bfn":
             raise InputError("steps apply only to the codec bfn")
-        names = [by_level[options.level] for by_level in CANDIDATES.get(self.codec, [])]
-        self.asked = [self.named] if self.named else list(map(store.shipped, names))
+        self.asked = self.codec in CANDIDATES
 
     def admits(self, file_type: str) -> bool:
         return self.codec != "zstd" and (file_type != "jpeg" or self.options.jpeg)
 
     def takes(self, part: Part) -> bool:
         """Whether a typed part is of use. If not, the codec that was asked for gets the file's own bytes."""
-        return not self.asked or any(_suits(part, model) for model in self.asked)
+        return not self.asked or any(_suits(part, model) for model in self._candidates(part))
 
     def assign(self, leaves: Sequence[Leaf]) -> list[Model | None]:
         """A model for each leaf of a block. What was asked for must take the larger share of the content."""
@@ -85,14 +107,20 @@ class Choice:
 
     def _default(self, leaf: Leaf, company: int) -> Model | None:
         if self.codec == "mix" and isinstance(leaf.part, bytes):
-            return self.asked[0]
+            return next(self._candidates(leaf.part))
         if self.codec == "auto" and self.options.level == "best" and _is_own_text(leaf):
             return store.shipped("lm")
         return default_model(leaf.part, self.options.level, company)
 
+    def _candidates(self, part: Part) -> Iterator[Model]:
+        if self.named:
+            return iter([self.named])
+        by_levels = CANDIDATES[self.codec].get(type(shape_of(part)), [])
+        return (store.shipped(by_level[self.options.level]) for by_level in by_levels)
+
     def _asked_model(self, part: Part) -> tuple[Model | None, str]:
         reasons = []
-        for model in self.asked:
+        for model in self._candidates(part):
             reason = (
                 groups.codec_of(model).refusal(part, model)
                 if _suits(part, model)

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 from bfnzip.codecs import floor
+from bfnzip.codecs.arrays import ArrayShape
 from bfnzip.codecs.job import Codec, Job
 from bfnzip.codecs.model import ID_BYTES, Model
-from bfnzip.codecs.parts import Part, PixelShape, Shape, size_of
+from bfnzip.codecs.molecules import MoleculeShape
+from bfnzip.codecs.parts import Part, Shape, size_of
+from bfnzip.codecs.pixels import PixelShape
 from bfnzip.codecs.wire import Fields, varints
 from bfnzip.compressor import store
 from bfnzip.errors import ArchiveError, ModelError
@@ -23,11 +26,13 @@ class CodecEntry(NamedTuple):
 STORED, ZSTD = 0, 1
 # By the name that model files give.
 CODECS = {
-    "bfn": CodecEntry(2, "bfn", "bfn.codec", (int, PixelShape)),
+    "bfn": CodecEntry(2, "bfn", "bfn.codec", (int, PixelShape, MoleculeShape)),
     "mix": CodecEntry(3, "mix", "mixing.codec", (int,)),
     "lm": CodecEntry(4, "lm", "lm.codec", (int,)),
     "image": CodecEntry(5, "flow", "flows.image.codec", (PixelShape,)),
     "sequence": CodecEntry(6, "flow", "flows.sequence.codec", (int,)),
+    "molecule": CodecEntry(7, "flow", "flows.molecule.codec", (MoleculeShape,)),
+    "tensor": CodecEntry(8, "flow", "flows.tensor.codec", (ArrayShape,)),
 }
 
 

@@ -100,3 +100,5 @@ MNIST_BFN = BinarizedMnist(
         "gpu": Preset(100_000, 512, 2e-3, minutes=9),
     },
 )
+
+RECIPES: list[Recipe] = [TEXT8_BFN, MNIST_BFN]

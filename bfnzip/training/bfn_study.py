@@ -13,7 +13,8 @@ from bfnzip.codecs import alphabet
 from bfnzip.codecs.bfn import codec
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.parts import Part, Pixels
+from bfnzip.codecs.parts import Part
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.errors import InputError
 from bfnzip.training.bfn_recipes import TEXT_LENGTH
 from bfnzip.training.studies import Figure

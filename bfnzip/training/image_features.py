@@ -11,7 +11,7 @@ from bfnzip.codecs.flows.image.design import CANDIDATES, ROLES, Design
 from bfnzip.codecs.flows.image.planes import Planes
 from bfnzip.codecs.flows.image.wavefront import COUNT, FIRST_CANDIDATE, PREDICTION, SCALE, VALUE
 from bfnzip.codecs.kernels import lean_kernel
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 
 # A target: the error and a bin's width in units of the scale, whether the value is the lowest or the
 # highest, and for each candidate 1 if it is right, 0 if it is wrong and -1 if there is none.

@@ -21,7 +21,7 @@ from bfnzip.codecs.flows.image.design import (
     WEST,
     Design,
 )
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.training import datasets
 from bfnzip.training.image_features import ERROR, HIGHEST, HITS, LOWEST, WEIGHT, WIDTH, examples
 from bfnzip.training.recipe import Loss, Preset, Recipe
@@ -216,3 +216,5 @@ CIFAR10_FLOW = Cifar10(
     presets=_presets(6000, 2048, 3),
     stride=9,
 )
+
+RECIPES: list[Recipe] = [IMAGE_FAST, IMAGE_FLOW, IMAGE_BEST, CIFAR10_FLOW]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bfnzip.codecs.flows.image import codec
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.parts import Pixels
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.training.coders import Meter
 from bfnzip.training.studies import Figure
 

@@ -199,3 +199,5 @@ MIX_FAST = _recipe(
         "lane_bytes": 100_000,
     },
 )
+
+RECIPES: list[Recipe] = [MIX, MIX_FAST]

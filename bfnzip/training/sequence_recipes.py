@@ -79,3 +79,5 @@ TEXT8_BIPARTITE = FlowRecipe(
     presets=_presets(6000, 16),
     guidance=1,
 )
+
+RECIPES: list[Recipe] = [TEXT8_FLOW, TEXT8_BIPARTITE]

@@ -16,7 +16,8 @@ from bfnzip.codecs.coder import Stack
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.layers import exact_form, load_weights
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.parts import Part, Pixels, PixelShape, Shape, shape_of, size_of
+from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
+from bfnzip.codecs.pixels import Pixels, PixelShape
 from bfnzip.errors import ArchiveError
 
 HEAD_SHARE = 0.2  # the head grows past this only to afford the smallest round

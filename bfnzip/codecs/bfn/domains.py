@@ -6,7 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from bfnzip.codecs import alphabet
-from bfnzip.codecs.parts import Part, Pixels, PixelShape, Shape
+from bfnzip.codecs.parts import Part, Shape
+from bfnzip.codecs.pixels import Pixels, PixelShape
 
 
 class Domain(Protocol):
@@ -93,7 +94,7 @@ class TwoValuedImages:
         return f"its images are {part.shape.height}x{part.shape.width} with {found}, and {wanted}"
 
     def count(self, shape: Shape) -> int | None:
-        if isinstance(shape, int) or (shape.channels, shape.depth) != (1, 1):
+        if not isinstance(shape, PixelShape) or (shape.channels, shape.depth) != (1, 1):
             return None
         if (shape.images, shape.width) == (1, self._area):
             return shape.height

@@ -33,4 +33,6 @@ FORMATS = {
     8: FileType("tar", rb"[^\0].{147}[ 0-7]{6}[\0 0-7][\0 ]"),  # by its checksum, as old ones have no magic
     9: FileType("tiff", rb"II[*+]\0|MM\0[*+]"),
     10: FileType("jpeg", rb"\xff\xd8\xff"),
+    11: FileType("safetensors", rb"...[\0-\x05]\0\0\0\0\{[\s\"}]"),
+    12: FileType("wav", rb"RIFF....WAVE"),
 }

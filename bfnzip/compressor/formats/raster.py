@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bfnzip.codecs.parts import Part, Pixels
+from bfnzip.codecs.parts import Part
+from bfnzip.codecs.pixels import Pixels
 from bfnzip.codecs.wire import Fields, varints
 from bfnzip.compressor.formats.piece import Piece
 from bfnzip.compressor.limits import BLOCK_TARGET, PIECE_LIMIT

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfnzip.codecs.flows.image.design import REACH, ROLES
-from bfnzip.codecs.parts import PixelShape
+from bfnzip.codecs.pixels import PixelShape
 
 STREAM_PIXELS = 700_000  # a stream, which learns from scratch and has a core to itself, has at least these
 THIN = 64  # an image with a shorter side is cut into tiles of up to LONG, which are laid side by side

@@ -15,7 +15,7 @@ from bfnzip.codecs.flows.image.planes import Planes
 from bfnzip.codecs.flows.image.walk import Learner
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.parts import Pixels, PixelShape
+from bfnzip.codecs.pixels import Pixels, PixelShape
 from bfnzip.codecs.wire import Fields, sized
 
 Writer = TypeVar("Writer", bound=Coder)

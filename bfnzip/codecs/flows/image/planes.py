@@ -6,7 +6,7 @@ import numpy as np
 
 from bfnzip.codecs import floor
 from bfnzip.codecs.flows.image.design import BLUE, GRAY, GREEN, RED
-from bfnzip.codecs.parts import Pixels, PixelShape
+from bfnzip.codecs.pixels import Pixels, PixelShape
 from bfnzip.codecs.wire import Fields, sized, varints
 from bfnzip.errors import ArchiveError
 
