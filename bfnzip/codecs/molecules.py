@@ -10,8 +10,15 @@ from bfnzip.errors import ArchiveError
 
 MAX_DECIMALS = 17
 FRAME = np.dtype([("atoms", "<i4"), ("bonds", "<i4"), ("decimals", "u1")])
-ATOM = np.dtype([("element", "u1"), ("position", "<i8", 3)])  # in units of 10^-decimals angstrom
-BOND = np.dtype([("ends", "<i4", 2), ("order", "u1")])  # the ends count from the frame's first atom
+# A position is in units of 10^-decimals angstrom. A bond's ends count from its frame's first atom. A mark
+# is the file type's number for whatever else the line says, such as a charge or a name; XYZ leaves it zero.
+ATOM = np.dtype([("element", "u1"), ("position", "<i8", 3), ("mark", "<u2")])
+BOND = np.dtype([("ends", "<i4", 2), ("order", "u1"), ("mark", "<u2")])
+PERIODIC_TABLE = """X H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge As
+Se Br Kr Rb Sr Y Zr Nb Mo Tc Ru Rh Pd Ag Cd In Sn Sb Te I Xe Cs Ba La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho Er Tm Yb
+Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm Bk Cf Es Fm Md No Lr Rf Db Sg Bh
+Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og"""
+SYMBOLS = PERIODIC_TABLE.split()  # by atomic number
 
 
 class MoleculeShape(NamedTuple):

@@ -35,4 +35,5 @@ FORMATS = {
     10: FileType("jpeg", rb"\xff\xd8\xff"),
     11: FileType("safetensors", rb"...[\0-\x05]\0\0\0\0\{[\s\"}]"),
     12: FileType("wav", rb"RIFF....WAVE"),
+    13: FileType("xyz", rb"(\xef\xbb\xbf|([^\0\r\n]*+(\r\n?+|\n)){1,8})?[ \t]*\d{1,9}[ \t]*[\r\n]"),
 }
