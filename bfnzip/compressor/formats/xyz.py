@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from bfnzip.compressor.formats.chemistry.fields import (
     BARE,
-    COLUMN,
     ELEMENT,
     NUMBER,
     RIGHT,
@@ -17,7 +16,16 @@ from bfnzip.compressor.formats.chemistry.fields import (
     Y,
     Z,
 )
-from bfnzip.compressor.formats.chemistry.skeleton import ATOM_COUNT, MOST_ATOMS, Line, Skeleton, join, pieces
+from bfnzip.compressor.formats.chemistry.skeleton import (
+    ATOM_COUNT,
+    MOST_ATOMS,
+    Line,
+    Skeleton,
+    first_lines,
+    join,
+    pieces,
+    with_columns,
+)
 from bfnzip.compressor.formats.piece import Piece
 from bfnzip.compressor.source import Source
 
@@ -36,7 +44,9 @@ SAMPLE = 64  # lines that the writer's habits are told from
 
 
 def split(source: Source) -> Iterator[Piece]:
-    return pieces(source, _scan, _BOUNDARY, 0.25)
+    lines = first_lines(source)
+    if 8 * _scan(lines).atom_count > len(lines):
+        yield from pieces(source, _scan, _BOUNDARY)
 
 
 def _scan(lines: list[bytes]) -> Skeleton:
@@ -82,8 +92,7 @@ def _atoms(lines: Sequence[bytes], start: int) -> list[Line]:
             (TEXT, before_z),
             (Z, z),
         ]
-        cells += [(COLUMN if odd % 2 else TEXT, text) for odd, text in enumerate(_COLUMN.split(rest))]
-        atoms.append([cell for cell in cells if cell[1]])
+        atoms.append([cell for cell in cells if cell[1]] + with_columns(rest, _COLUMN))
     return atoms
 
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from bfnzip.codecs.molecules import SYMBOLS
 
-# The roles of the cells that a line is cut into. TEXT and LABEL stay in the template as they are.
-X, Y, Z, COLUMN, SERIAL, FIRST_END, SECOND_END, ORDER, ELEMENT, LABEL, TEXT = range(11)
+# The roles of the cells that a line is cut into. A LETTER is kept in a column. A LABEL hints at the element,
+# and stays in the template as TEXT does.
+X, Y, Z, COLUMN, SERIAL, FIRST_END, SECOND_END, ORDER, ELEMENT, LETTER, LABEL, TEXT = range(12)
 Cell = tuple[int, bytes]
 
 NUMBER = rb"[-+]?+(?:\d{1,18}+(?:\.\d{0,24}+)?+|\.\d{1,24}+)(?:(?:[eEdD]|\*\^)[-+]?+0?\d\d?+)?+"
@@ -44,6 +45,9 @@ class Field(NamedTuple):
     decimals: int = 0  # the fewest digits after it
     exponent: int = 0  # the template's text goes on to spell it
     excess: int = 0  # digits of a coordinate past its frame's decimals, which are kept in a column
+
+    def to_bytes(self) -> bytes:
+        return _FIELD.pack(*self)
 
     def number(self, value: int, scale: int) -> bytes:
         """The text of value / 10^scale."""
@@ -112,7 +116,7 @@ def read_element(text: bytes, filling: int) -> tuple[int, bytes]:
     if Field(ELEMENT, filling, style).symbol(element) not in text:
         filling = BARE
     field = Field(ELEMENT, filling, style)
-    return element, text.replace(field.symbol(element), _FIELD.pack(*field))
+    return element, text.replace(field.symbol(element), field.to_bytes())
 
 
 @functools.lru_cache(2**12)
@@ -122,6 +126,12 @@ def guess_element(label: bytes) -> int:
     if letters[:1].upper() in b"HCNO" and not letters[1:].islower():
         letters = letters[:1]
     return _ELEMENTS.get(letters) or _ELEMENTS.get(letters[:1], 0)
+
+
+@functools.lru_cache(2**12)
+def read_integer(role: int, text: bytes, habits: Habits) -> tuple[int, bytes]:
+    number = Number.read(text)
+    return number.digits, number.template(role, habits)
 
 
 def parse(template: bytes) -> tuple[list[tuple[bytes, Field]], bytes]:

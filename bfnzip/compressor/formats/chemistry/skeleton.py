@@ -19,9 +19,11 @@ from bfnzip.compressor.formats.chemistry.fields import (
     FIRST_END,
     LABEL,
     LARGEST,
+    LETTER,
     SERIAL,
     TEXT,
     Cell,
+    Field,
     Habits,
     Number,
     Z,
@@ -38,7 +40,6 @@ ESCAPE, ATOM_LINES, BOND_LINES, ATOM_COUNT, BOND_COUNT, PADDED_COUNTS = (bytes([
 MOST_TEMPLATES = 2**16
 MOST_COLUMNS = 256
 MOST_ATOMS = 2**15  # a longer run of atom lines is taken in as several frames, which bounds the memory
-GLANCE = 2**16  # a file whose start holds no atoms is not looked into further
 Line = Sequence[Cell]
 Bond = tuple[int, int, int, bytes]  # the ends from zero, the order, and the line's template
 
@@ -90,6 +91,9 @@ class Skeleton:
                     row[3], text = read_element(text, habits.filling)
                 elif role == LABEL:
                     row[3] = row[3] or guess_element(text)
+                elif role == LETTER:
+                    self._columns.setdefault(column, array("q")).append(ord(text))
+                    text, column = Field(LETTER).to_bytes(), column + 1
                 elif role != TEXT:
                     number = Number.read(text)
                     if role == SERIAL and number.digits == serial and not number.point:
@@ -132,6 +136,11 @@ class Skeleton:
         ]
 
 
+def with_columns(text: bytes, numbers: re.Pattern[bytes]) -> list[Cell]:
+    """The cells of `text`, in which the one group of `numbers` finds the columns."""
+    return [(COLUMN if odd % 2 else TEXT, cell) for odd, cell in enumerate(numbers.split(text)) if cell]
+
+
 def _frame_decimals(numbers: Sequence[Number]) -> int:
     """Enough for most of the coordinates, and few enough for them to fit in 60 bits."""
     numbers = [number for number in numbers if number.digits] or numbers
@@ -145,11 +154,13 @@ def _frame_decimals(numbers: Sequence[Number]) -> int:
 Scan = Callable[[list[bytes]], Skeleton]
 
 
-def pieces(source: Source, scan: Scan, boundary: re.Pattern[bytes], share: float) -> Iterator[Piece]:
-    """`scan` takes in lines. A record starts where `boundary` ends. `share` of the first lines are atoms."""
-    lines = source.peek(GLANCE).splitlines(True)[:256]
-    if scan(lines).atom_count <= share * len(lines):
-        return
+def first_lines(source: Source) -> list[bytes]:
+    """Enough to tell a file of molecules from text that merely begins like one."""
+    return source.peek(2**16).splitlines(True)[:512]
+
+
+def pieces(source: Source, scan: Scan, boundary: re.Pattern[bytes]) -> Iterator[Piece]:
+    """`scan` takes in lines. A record starts where `boundary` ends."""
     while data := source.peek(BLOCK_TARGET):
         if len(data) == BLOCK_TARGET:
             ends = [match.end() for match in boundary.finditer(data, BLOCK_TARGET // 2)]
@@ -192,8 +203,9 @@ class _Lines:
                 out += field.number(value, max(decimals + field.excess + field.exponent, 0))
             elif field.role == ELEMENT:
                 out += field.symbol(values[3])
-            elif field.role == COLUMN:
-                out += field.number(self.next_in(column), field.decimals)
+            elif field.role in (COLUMN, LETTER):
+                value = self.next_in(column)
+                out += bytes([value]) if field.role == LETTER else field.number(value, field.decimals)
                 column += 1
             else:
                 out += field.number(serial if field.role == SERIAL else values[field.role - FIRST_END], 0)
