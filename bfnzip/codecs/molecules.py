@@ -1,5 +1,7 @@
 """The typed part for molecules."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,6 +61,20 @@ class Molecules:
 
     def to_bytes(self) -> bytes:
         return self.frames.tobytes() + self.atoms.tobytes() + self.bonds.tobytes()
+
+    @classmethod
+    def joined(cls, parts: Sequence["Molecules"]) -> "Molecules":
+        tables = zip(*((part.frames, part.atoms, part.bonds) for part in parts), strict=True)
+        return cls(*map(np.concatenate, tables))
+
+    def cut(self, counts: Sequence[int]) -> list["Molecules"]:
+        """Runs of frames from the first on, of the given lengths."""
+        edges = np.cumsum([0, *counts])
+        atoms, bonds = (np.r_[0, self.frames[name].cumsum()][edges] for name in ("atoms", "bonds"))
+        return [
+            Molecules(self.frames[a:b], self.atoms[c:d], self.bonds[e:f])
+            for (a, c, e), (b, d, f) in itertools.pairwise(zip(edges, atoms, bonds, strict=True))
+        ]
 
     def checked(self) -> "Molecules":
         """Itself, if its tables agree with each other. For what an archive supplied."""

@@ -1,0 +1,1 @@
+"""The default codec for molecules. docs/molecules.md describes it."""
