@@ -96,6 +96,19 @@ def through_api(data: bytes, jobs: int | None = None, **options: Any) -> Result:
     return Result(len(archive), encode, decode)
 
 
+def through_peer(
+    encode: Callable[[bytes], bytes], decode: Callable[[bytes], bytes]
+) -> Callable[[bytes], Result]:
+    def measure(data: bytes) -> Result:
+        packed, encoding = timed(lambda: encode(data))
+        restored, decoding = timed(lambda: decode(packed))
+        if restored != data:
+            raise AssertionError("a peer's input did not come back")
+        return Result(len(packed), encoding, decoding)
+
+    return measure
+
+
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Markdown, a row as soon as it is measured."""
     print(f"\n### {title}\n\n| {' | '.join(header)} |\n| --- |{' ---: |' * (len(header) - 1)}", flush=True)

@@ -10,18 +10,7 @@ import brotli
 import pyppmd
 import zstandard
 
-from bench.measure import Result, timed
-
-
-def _library(encode: Callable[[bytes], bytes], decode: Callable[[bytes], bytes]) -> Callable[[bytes], Result]:
-    def measure(data: bytes) -> Result:
-        packed, encoding = timed(lambda: encode(data))
-        restored, decoding = timed(lambda: decode(packed))
-        if restored != data:
-            raise AssertionError("a peer's input did not come back")
-        return Result(len(packed), encoding, decoding)
-
-    return measure
+from bench.measure import Result, through_peer, timed
 
 
 def ppmd(data: bytes) -> Result:
@@ -29,9 +18,9 @@ def ppmd(data: bytes) -> Result:
 
     def at(order: int) -> Result:
         settings = {"max_order": order, "mem_size": 256 << 20}
-        return _library(lambda d: pyppmd.compress(d, **settings), lambda d: pyppmd.decompress(d, **settings))(
-            data
-        )
+        return through_peer(
+            lambda d: pyppmd.compress(d, **settings), lambda d: pyppmd.decompress(d, **settings)
+        )(data)
 
     return min(at(6), at(16), key=lambda result: result.size)
 
@@ -51,9 +40,9 @@ def zpaq(data: bytes) -> Result:
 
 
 PEERS: dict[str, Callable[[bytes], Result]] = {
-    "zstd -19": _library(lambda data: zstandard.compress(data, 19), zstandard.decompress),
-    "xz -9e": _library(lambda data: lzma.compress(data, preset=9 | lzma.PRESET_EXTREME), lzma.decompress),
-    "brotli 11": _library(brotli.compress, brotli.decompress),
+    "zstd -19": through_peer(lambda data: zstandard.compress(data, 19), zstandard.decompress),
+    "xz -9e": through_peer(lambda data: lzma.compress(data, preset=9 | lzma.PRESET_EXTREME), lzma.decompress),
+    "brotli 11": through_peer(brotli.compress, brotli.decompress),
     "PPMd": ppmd,
     "zpaq -m5": zpaq,
 }

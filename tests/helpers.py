@@ -6,6 +6,7 @@ import pydoc_data.topics
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
@@ -43,6 +44,22 @@ def photo(height, width, channels, depth=8):
     light = light + rng.normal(0, 0.006, light.shape)
     image = light * np.array([1, 0.9, 0.7, 0.8])[:channels] + rng.normal(0, 0.002, (height, width, channels))
     return (image.clip(0, 1) * (2**depth - 1)).round().astype("u1" if depth <= 8 else "u2")
+
+
+def waves(*sides, seed=0):
+    """Smooth along every axis, with a deviation of about 1, under noise of 0.01."""
+    rng, values = np.random.default_rng(seed), np.zeros(sides)
+    for _ in range(4):
+        values += 0.7 * np.sin(
+            sum(place * rng.uniform(0.02, 0.2) for place in np.indices(sides, sparse=True))
+        )
+    return values + rng.normal(0, 0.01, sides)
+
+
+def examples(page, language):
+    """The fenced blocks of a page of the manual."""
+    text = (Path(__file__).parent.parent / "docs" / page).read_text("utf-8")
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def npy(array):

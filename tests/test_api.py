@@ -1,24 +1,24 @@
 """bfnzip.open, and the options of the library."""
 
 import io
-import re
 import tarfile
-from pathlib import Path
 
 import pytest
-from helpers import prose
+from helpers import examples, prose
 
 import bfnzip
 
 TEXT = prose(3000)
 
 
-def test_the_documented_example_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parent.parent / "docs" / "api.md").read_text("utf-8")
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+@pytest.mark.parametrize("page", ["api.md", "tensors.md"])
+def test_the_documented_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(example, {})
-    assert bfnzip.decompress(Path("notes.txt.bfz").read_bytes()) == b"one line\n"
+    found = examples(page, "python")
+    assert found
+    for example in found:
+        assert "assert" in example
+        exec(example, {})
 
 
 def test_open_writes_what_compress_does_and_appends(tmp_path):

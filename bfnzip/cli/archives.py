@@ -1,24 +1,32 @@
 """compress, decompress, test and info."""
 
+import contextlib
 import dataclasses
+import itertools
 import json
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from bfnzip.cli import common
 from bfnzip.cli.common import progress_bar, say
-from bfnzip.compressor import files
+from bfnzip.codecs.job import Job
+from bfnzip.compressor import files, workers
 from bfnzip.compressor.blocks import Block
 from bfnzip.compressor.container import SUFFIX
 from bfnzip.compressor.files import STANDARD, Transfer
 from bfnzip.compressor.info import Coding, Info, inspect
-from bfnzip.compressor.options import CODEC_CHOICES, LEVELS, CompressOptions, DecompressOptions
+from bfnzip.compressor.limits import MIB
+from bfnzip.compressor.options import CODEC_CHOICES, LEVELS, CompressOptions, DecompressOptions, Options
 from bfnzip.errors import InputError
+
+SMALL_FILE = 4 * MIB  # too small to keep many threads busy, so several run side by side
+MOST_SMALL_FILES = 8
+SomeOptions = TypeVar("SomeOptions", bound=Options)
 
 names_argument = click.argument("names", metavar="FILE...", nargs=-1)
 recursive_option = click.option("-r", "--recursive", is_flag=True, help="Take the files in folders too.")
@@ -54,6 +62,7 @@ max_size_option = click.option(
 )
 @click.option("--verify", is_flag=True, help="Decode the written archive and compare it with the input.")
 @common.jobs_option
+@common.scheduler_option
 @common.device_option
 def compress(
     names: Sequence[str],
@@ -67,8 +76,8 @@ def compress(
     **choices: Any,
 ) -> None:
     """Compress each FILE to FILE.bfz. With no FILE, or with -, read standard input."""
-    options, inputs = CompressOptions(**choices), Inputs(names, recursive, archives=False)
-    output = inputs.output(output, stdout)
+    inputs = Inputs(names, recursive, archives=False)
+    output, options = inputs.output(output, stdout), _options(CompressOptions, **choices)
 
     def work(name: str) -> None:
         target = output or (STANDARD if name == STANDARD else name + SUFFIX)
@@ -77,7 +86,7 @@ def compress(
         inputs.protect(name, target, options.model)
         transfer = Transfer(name, target, force, _removable(remove, name, target, quiet), verify)
         began, seen, size = time.monotonic(), Info(), _size(name)
-        with progress_bar(name, size and size * (1 + (verify or transfer.remove)), quiet) as advance:
+        with inputs.progress(name, size and size * (1 + (verify or transfer.remove)), quiet) as advance:
             read, written = files.compress_file(
                 transfer, options, advance, lambda data: seen.add(Block(data), {})
             )
@@ -85,7 +94,7 @@ def compress(
         how = _label(max(seen.codings, key=lambda coding: coding.input_bytes)) if seen.codings else "stored"
         _summarise(name, f"{read:,} -> {written:,} bytes{ratio}, {how}", began, quiet)
 
-    inputs.each(work)
+    inputs.each(work, None if output else options)
 
 
 @click.command()
@@ -99,6 +108,7 @@ def compress(
 @needed_model_option
 @max_size_option
 @common.jobs_option
+@common.scheduler_option
 @common.device_option
 def decompress(
     names: Sequence[str],
@@ -111,8 +121,8 @@ def decompress(
     **choices: Any,
 ) -> None:
     """Restore each FILE.bfz to FILE. With no FILE, or with -, read standard input."""
-    options, inputs = DecompressOptions(**choices), Inputs(names, recursive, archives=True)
-    output = inputs.output(output, stdout)
+    inputs = Inputs(names, recursive, archives=True)
+    output, options = inputs.output(output, stdout), _options(DecompressOptions, **choices)
 
     def work(name: str) -> None:
         target = output or name.removesuffix(SUFFIX)
@@ -122,9 +132,9 @@ def decompress(
             target = os.path.join(os.curdir, target)
         inputs.protect(name, target, options.model)
         transfer = Transfer(name, target, force, _removable(remove, name, target, quiet))
-        _restore(transfer, options, "{:,} -> {:,} bytes", quiet)
+        _restore(inputs, transfer, options, "{:,} -> {:,} bytes", quiet)
 
-    inputs.each(work)
+    inputs.each(work, None if output else options)
 
 
 @click.command()
@@ -134,12 +144,13 @@ def decompress(
 @needed_model_option
 @max_size_option
 @common.jobs_option
+@common.scheduler_option
 @common.device_option
 def test(names: Sequence[str], recursive: bool, quiet: bool, **choices: Any) -> None:
     """Decode and check each archive, writing nothing."""
-    options = DecompressOptions(**choices)
-    Inputs(names, recursive, archives=True).each(
-        lambda name: _restore(Transfer(name, None), options, "OK, {:,} -> {:,} bytes", quiet)
+    inputs, options = Inputs(names, recursive, archives=True), _options(DecompressOptions, **choices)
+    inputs.each(
+        lambda name: _restore(inputs, Transfer(name, None), options, "OK, {:,} -> {:,} bytes", quiet), options
     )
 
 
@@ -177,11 +188,12 @@ class Inputs:
     def __init__(self, names: Sequence[str], recursive: bool, archives: bool) -> None:
         if not names and sys.stdin.isatty():
             raise click.UsageError("name a file, or pipe one in")
-        self._failed = False
+        self._failed, self._job = False, Job()
         self.names = list(
             dict.fromkeys(n for name in names or [STANDARD] for n in self._expand(name, recursive, archives))
         )
         self._paths = {os.path.realpath(name) for name in self.names if name != STANDARD}
+        self._are_distinct = len(self._paths) == len(self.names)
 
     def _expand(self, name: str, recursive: bool, archives: bool) -> Iterator[str]:
         if name == STANDARD or not (recursive and os.path.isdir(name)):
@@ -212,8 +224,16 @@ class Inputs:
         ):
             raise InputError(f"its output {target} is itself an input")
 
-    def each(self, work: Callable[[str], None]) -> None:
-        for name in self.names:
+    @contextlib.contextmanager
+    def progress(self, name: str, total: int | None, quiet: bool) -> Iterator[Callable[[float], None]]:
+        """A file's progress bar, through which an interruption reaches files that run in other threads."""
+        with progress_bar(name, total, quiet) as advance:
+            yield dataclasses.replace(self._job, progress=advance).advance
+
+    def each(self, work: Callable[[str], None], options: Options | None = None) -> None:
+        """With `options`, files may run side by side: small ones, or any if an executor does the work."""
+
+        def attempt(name: str) -> None:
             try:
                 if name != STANDARD and os.path.isdir(name):
                     raise InputError("it is a folder; use -r for the files in it, or pipe it through tar")
@@ -222,6 +242,18 @@ class Inputs:
                 raise
             except common.EXPECTED as error:
                 self._report(error, name)
+
+        def at_once(name: str) -> int:
+            if options is None or name == STANDARD or not os.path.isfile(name) or not self._are_distinct:
+                return 1
+            if options.executor:
+                return options.threads
+            return min(options.threads, MOST_SMALL_FILES) if os.path.getsize(name) < SMALL_FILE else 1
+
+        for threads, alike in itertools.groupby(self.names, at_once):
+            names = list(alike)
+            for _ in dataclasses.replace(self._job, threads=min(threads, len(names))).map(attempt, names):
+                pass
         if self._failed:
             sys.exit(1)
 
@@ -230,9 +262,20 @@ class Inputs:
         self._failed = True
 
 
-def _restore(transfer: Transfer, options: DecompressOptions, summary: str, quiet: bool) -> None:
+def _options(kind: type[SomeOptions], scheduler: str | None, **choices: Any) -> SomeOptions:
+    """With an executor on the scheduler's cluster, if there is one, until the command ends."""
+    options = kind(**choices)
+    if scheduler is None:
+        return options
+    executor, threads = click.get_current_context().with_resource(workers.dask_executor(scheduler))
+    return dataclasses.replace(options, executor=executor, jobs=options.jobs or max(threads, 2))
+
+
+def _restore(
+    inputs: Inputs, transfer: Transfer, options: DecompressOptions, summary: str, quiet: bool
+) -> None:
     began = time.monotonic()
-    with progress_bar(transfer.source, _size(transfer.source), quiet) as advance:
+    with inputs.progress(transfer.source, _size(transfer.source), quiet) as advance:
         sizes = files.decompress_file(transfer, options, advance)
     _summarise(transfer.source, summary.format(*sizes), began, quiet)
 

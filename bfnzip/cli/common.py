@@ -49,6 +49,11 @@ jobs_option = click.option(
     callback=_limit_threads,
     help="Threads to use.  [default: all cores]",
 )
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Code on the workers of this Dask scheduler, --jobs blocks at a time.",
+)
 device_option = click.option(
     "--device", type=click.Choice(DEVICES), default="cpu", show_default=True, help="Where torch networks run."
 )

@@ -1,7 +1,9 @@
 """A model: one safetensors file, identified by a hash of its content."""
 
+import functools
 import hashlib
 import json
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -21,7 +23,10 @@ def read_facts(head: bytes) -> dict[str, Any]:
 
 
 class Model:
-    """Weights with their name, codec, architecture (`config`) and training facts. Read-only."""
+    """Weights with their name, codec, architecture (`config`) and training facts.
+
+    It is read-only, so threads may share it. Models of the same content are equal.
+    """
 
     def __init__(self, content: bytes) -> None:
         try:
@@ -35,6 +40,16 @@ class Model:
         self.content = content
         self.id = hashlib.sha256(content).digest()[:ID_BYTES]
         self._built: dict[tuple[object, ...], Any] = {}
+        self._building = threading.RLock()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self.content == other.content
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self.content,)
 
     @classmethod
     def create(
@@ -52,9 +67,18 @@ class Model:
     def built(self, build: Callable[..., T], *arguments: object) -> T:
         """`build(self, *arguments)`, computed once. The result is shared, so never change it."""
         key = (build, *arguments)
-        if key not in self._built:
-            try:
-                self._built[key] = build(self, *arguments)
-            except (KeyError, RuntimeError, TypeError, ValueError) as error:
-                raise ModelError(f"model {self.name} does not fit its own description ({error})") from error
-        return self._built[key]
+        with self._building:
+            if key not in self._built:
+                try:
+                    self._built[key] = build(self, *arguments)
+                except (KeyError, RuntimeError, TypeError, ValueError) as error:
+                    raise ModelError(
+                        f"model {self.name} does not fit its own description ({error})"
+                    ) from error
+            return self._built[key]
+
+
+@functools.lru_cache(4)
+def _received(content: bytes) -> Model:
+    """A worker gets a model with every task, and builds it once."""
+    return Model(content)

@@ -19,13 +19,16 @@ _OPEN_FILES: weakref.WeakSet[IO[Any]] = weakref.WeakSet()
 
 
 def compress(data: bytes, **options: Any) -> bytes:
-    """The archive of `data`. Options: level, codec, model, steps, embed_model, jpeg, jobs and device."""
-    return b"".join(stream.encode(Source(_reader_of(data).read), CompressOptions(**options)))
+    """The archive of `data`.
+
+    Options: level, codec, model, steps, embed_model, jpeg, jobs, executor and device.
+    """
+    return b"".join(stream.encode(Source(reader_of(data).read), CompressOptions(**options)))
 
 
 def decompress(archive: bytes, **options: Any) -> bytes:
-    """The original of an archive, or of several joined. Options: model, max_size, jobs and device."""
-    return b"".join(stream.decode(_reader_of(archive).read, DecompressOptions(**options)))
+    """The original of an archive, or of several joined. Options: model, max_size, jobs, executor, device."""
+    return b"".join(stream.decode(reader_of(archive).read, DecompressOptions(**options)))
 
 
 def open(
@@ -64,7 +67,7 @@ def _close_open_files() -> None:
             files.callback(file.close)
 
 
-def _reader_of(data: bytes) -> io.BytesIO:
+def reader_of(data: bytes) -> io.BytesIO:
     memoryview(data)  # BytesIO would take None for empty
     return io.BytesIO(data)
 

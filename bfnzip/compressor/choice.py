@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from bfnzip.codecs.arrays import ArrayShape
+from bfnzip.codecs.arrays import Array, ArrayShape
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.molecules import MoleculeShape
@@ -30,6 +30,7 @@ DEFAULTS: dict[type, dict[str, str]] = {
     ArrayShape: _always("tensor-flow"),
     MoleculeShape: _always("molecule-flow"),
 }
+TEXT_DEFAULTS = {"best": "lm"}  # in place of those, for bytes that are text
 # The shipped models that each `--codec` tries, in order.
 CANDIDATES: dict[str, dict[type, list[dict[str, str]]]] = {
     "bfn": {
@@ -49,6 +50,8 @@ CANDIDATES: dict[str, dict[type, list[dict[str, str]]]] = {
 def default_model(part: Part, level: str, company: int = 0) -> Model | None:
     """What `auto` picks. None stands for zstd or stored. `company` counts the block's plain bytes."""
     if isinstance(part, bytes) and max(len(part), company) < FEW_BYTES:
+        return None
+    if isinstance(part, Array) and part.shape.size < FEW_SAMPLES:
         return None
     if isinstance(part, Pixels) and part.samples.size < FEW_SAMPLES:
         return None
@@ -80,7 +83,7 @@ class Choice:
 
     def takes(self, part: Part) -> bool:
         """Whether a typed part is of use. If not, the codec that was asked for gets the file's own bytes."""
-        return not self.asked or any(_suits(part, model) for model in self._candidates(part))
+        return not self.asked or any(suits(part, model) for model in self._candidates(part))
 
     def assign(self, leaves: Sequence[Leaf]) -> list[Model | None]:
         """A model for each leaf of a block. What was asked for must take the larger share of the content."""
@@ -108,8 +111,8 @@ class Choice:
     def _default(self, leaf: Leaf, company: int) -> Model | None:
         if self.codec == "mix" and isinstance(leaf.part, bytes):
             return next(self._candidates(leaf.part))
-        if self.codec == "auto" and self.options.level == "best" and _is_own_text(leaf):
-            return store.shipped("lm")
+        if self.codec == "auto" and self.options.level in TEXT_DEFAULTS and _is_own_text(leaf):
+            return store.shipped(TEXT_DEFAULTS[self.options.level])
         return default_model(leaf.part, self.options.level, company)
 
     def _candidates(self, part: Part) -> Iterator[Model]:
@@ -122,9 +125,7 @@ class Choice:
         reasons = []
         for model in self._candidates(part):
             reason = (
-                groups.codec_of(model).refusal(part, model)
-                if _suits(part, model)
-                else "it is of another kind"
+                groups.codec_of(model).refusal(part, model) if suits(part, model) else "it is of another kind"
             )
             if reason is None:
                 return model, ""
@@ -137,7 +138,7 @@ def _is_own_text(leaf: Leaf) -> bool:
     return isinstance(part, bytes) and not leaf.leftover and len(part) >= FEW_BYTES and is_text(part)
 
 
-def _suits(part: Part, model: Model) -> bool:
+def suits(part: Part, model: Model) -> bool:
     return isinstance(shape_of(part), groups.entry_of(model).shapes)
 
 

@@ -86,8 +86,11 @@ class Cutter:
             if self._file and (found := self._next_piece()):
                 return found
             for number, file_type in FORMATS.items():
-                if file_type.matches(head) and self._admits(file_type.name):
-                    self._file, self._inner = (number, file_type.format.split(self._source)), None
+                if not (file_type.matches(head) and self._admits(file_type.name)):
+                    continue
+                format = file_type.format
+                for split in filter(None, (format.split, getattr(format, "split_otherwise", None))):
+                    self._file, self._inner = (number, split(self._source)), None
                     if found := self._next_piece():
                         return found
         self._file = self._inner = None

@@ -56,7 +56,9 @@ def compress_file(
             os.fsync(target.fileno())
             target.seek(0)
             decoded = hashlib.sha256()
-            reading = DecompressOptions(model=options.model, jobs=options.jobs, device=options.device)
+            reading = DecompressOptions(
+                model=options.model, jobs=options.jobs, executor=options.executor, device=options.device
+            )
             for block in stream.decode(
                 target.read, reading, lambda done: progress(done * tally.size / written)
             ):

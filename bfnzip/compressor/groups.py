@@ -1,7 +1,7 @@
 """A group is some parts coded together: the codec's number, the model's id, and the codec's output."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 from bfnzip.codecs import floor
@@ -21,6 +21,9 @@ class CodecEntry(NamedTuple):
     choice: str  # what `--codec` calls it
     module: str  # below bfnzip.codecs, imported on first use
     shapes: tuple[type, ...]  # the kinds of part that it can take
+    check: Callable[[], None] = lambda: None  # raises if a package that it needs is missing
+    completed: Callable[[Model], Model] = lambda model: model  # a model as the codec takes it
+    rival: str | None = None  # a shipped model that it must not lose to at level best
 
 
 STORED, ZSTD = 0, 1
@@ -28,7 +31,7 @@ STORED, ZSTD = 0, 1
 CODECS = {
     "bfn": CodecEntry(2, "bfn", "bfn.codec", (int, PixelShape, MoleculeShape)),
     "mix": CodecEntry(3, "mix", "mixing.codec", (int,)),
-    "lm": CodecEntry(4, "lm", "lm.codec", (int,)),
+    "lm": CodecEntry(4, "lm", "lm.codec", (int,), store.check_lm_extra, store.with_pretrained, "mix"),
     "image": CodecEntry(5, "flow", "flows.image.codec", (PixelShape,)),
     "sequence": CodecEntry(6, "flow", "flows.sequence.codec", (int,)),
     "molecule": CodecEntry(7, "flow", "flows.molecule.codec", (MoleculeShape,)),
@@ -43,21 +46,18 @@ def entry_of(model: Model) -> CodecEntry:
 
 
 def codec_of(model: Model) -> Codec:
-    if model.codec == "lm":
-        store.check_lm_extra()
-    return cast(Codec, importlib.import_module(f"bfnzip.codecs.{entry_of(model).module}"))
+    entry = entry_of(model)
+    entry.check()
+    return cast(Codec, importlib.import_module(f"bfnzip.codecs.{entry.module}"))
 
 
 def encode(parts: Sequence[Part], model: Model | None, job: Job) -> bytes:
-    """The parts coded with `model`, or without one as the smaller of zstd and stored.
-
-    At level best the default's model competes with lm, so that best never loses to it.
-    """
+    """The parts coded with `model`, or without one as the smaller of zstd and stored."""
     if model:
-        coded = codec_of(model).encode(parts, store.completed(model), job)
-        group = varints(entry_of(model).number) + model.id + coded
-        if model.codec == "lm" and job.level == "best":
-            return min(encode(parts, store.shipped("mix"), job.share(0)), group, key=len)
+        entry = entry_of(model)
+        group = varints(entry.number) + model.id + codec_of(model).encode(parts, entry.completed(model), job)
+        if entry.rival and job.level == "best":
+            return min(encode(parts, store.shipped(entry.rival), job.share(0)), group, key=len)
         return group
     data = floor.store(parts)
     packed = floor.zstd(data, job.level)
@@ -97,4 +97,4 @@ class Group(NamedTuple):
             isinstance(shape, CODECS[self.codec].shapes) for shape in shapes
         ):
             raise ArchiveError(f"damaged archive: a part does not suit the codec {self.codec}")
-        return codec_of(model).decode(self.data, shapes, store.completed(model), job)
+        return codec_of(model).decode(self.data, shapes, entry_of(model).completed(model), job)

@@ -1,6 +1,7 @@
 """What a user can ask for. Imports nothing heavy, so that the command line can start quickly."""
 
 import os
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from bfnzip.codecs.bfn.plan import MAX_STEPS
@@ -16,7 +17,8 @@ class Options:
     """The options of compressing and decompressing alike."""
 
     model: str | os.PathLike[str] | None = None
-    jobs: int | None = None
+    jobs: int | None = None  # threads, or with an executor the blocks that it is given at a time
+    executor: Executor | None = None
     device: str = "cpu"
 
     def __post_init__(self) -> None:

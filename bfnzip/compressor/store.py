@@ -52,9 +52,9 @@ def shipped_by_id(codec: str, model_id: bytes) -> Model | None:
     return next((model for model in models if model.id == model_id), None)
 
 
-def completed(model: Model) -> Model:
-    """`model` as its codec takes it. An lm model gains its pretrained files, which are read on first use."""
-    return model.built(Pretrained, pretrained_file) if model.codec == "lm" else model
+def with_pretrained(model: Model) -> Model:
+    """An lm model with its pretrained files, which are read on first use."""
+    return model.built(Pretrained, pretrained_file)
 
 
 def check_lm_extra() -> None:

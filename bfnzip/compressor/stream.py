@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import Part
-from bfnzip.compressor import blocks, container, store
+from bfnzip.compressor import blocks, container, store, workers
 from bfnzip.compressor.choice import Choice
 from bfnzip.compressor.container import Digest, Frame, FrameReader, FrameWriter
 from bfnzip.compressor.cutter import Cutter, Tree, in_a_row, leaves, weight
 from bfnzip.compressor.formats import jpeg
 from bfnzip.compressor.limits import BLOCK_TARGET
-from bfnzip.compressor.options import CompressOptions, DecompressOptions, Options
+from bfnzip.compressor.options import CompressOptions, DecompressOptions
 from bfnzip.compressor.source import Source
+from bfnzip.compressor.workers import Task
 from bfnzip.errors import ArchiveError, InputError
 
 Progress = Callable[[float], object]
 """Called, from any thread, with the number of input bytes done since the last call."""
 
 SLIVER = 4096  # an end this short joins the block before it
-THREADS_A_BLOCK = 4
-MOST_BLOCKS_AT_ONCE = 8
 
 
 class Cut(NamedTuple):
@@ -62,17 +62,6 @@ def parts_for(source: Source, options: CompressOptions) -> list[Part]:
     return parts
 
 
-def _jobs(options: Options, progress: Progress | None) -> tuple[Job, Job]:
-    """The job of running several blocks at once, and the job of one block."""
-    if options.device != "cpu":
-        from bfnzip.codecs.exact import check_device
-
-        check_device(options.device)
-    at_once = min(-(-options.threads // THREADS_A_BLOCK), MOST_BLOCKS_AT_ONCE)
-    job = Job(threads=options.threads, device=options.device, progress=progress)
-    return replace(job, threads=at_once), job
-
-
 def encode(
     source: Source,
     options: CompressOptions,
@@ -80,21 +69,21 @@ def encode(
     watch: Callable[[bytes], object] | None = None,
 ) -> Iterator[bytes]:
     """The archive of `source`, a block at a time. Bad options are refused before anything is read."""
-    choice = Choice(options)
+    choice = Choice(replace(options, executor=None))  # it travels with each block
     if options.jpeg:
         jpeg.lepton()
-    outer, job = _jobs(options, progress)
-    job = replace(job, level=options.level, steps=options.steps)
-
-    def work(cut: Cut) -> tuple[Cut, bytes]:
-        return cut, blocks.encode(cut.tree, cut.original, choice, job.share(len(cut.original)))
+    tasks = (
+        Task(cut, partial(blocks.encode, cut.tree, cut.original, choice), len(cut.original))
+        for cut in cuts(source, choice)
+    )
+    coded = workers.run(tasks, options, Job(level=options.level, steps=options.steps, progress=progress))
 
     def frames() -> Iterator[bytes]:
         writer, digest, model = FrameWriter(), Digest(), choice.named
         pending = b""
         if model and options.embed_model and not store.shipped_by_id(model.codec, model.id):
             pending = writer.frame(container.MODEL, model.content)
-        for cut, payload in outer.map(work, cuts(source, choice)):
+        for cut, payload in coded:
             if watch:
                 watch(payload)
             kind = container.LAST_BLOCK if cut.last else container.BLOCK
@@ -130,15 +119,13 @@ def decode(
     read: Callable[[int], bytes], options: DecompressOptions, progress: Progress | None = None
 ) -> Iterator[bytes]:
     """The original, a block at a time. No block is given out before it has passed its checksum."""
-    outer, job = _jobs(options, progress)
-
-    def work(parsed: Parsed) -> tuple[Frame, bytes]:
-        frame, block, given = parsed
-        assert block is not None
-        return frame, block.decode(given, job.share(frame.stored_size))
-
+    tasks = (
+        Task(frame, partial(block.decode, given), frame.stored_size)
+        for frame, block, given in parse(read, options)
+        if block
+    )
     digest = Digest()
-    for frame, original in outer.map(work, (parsed for parsed in parse(read, options) if parsed.block)):
+    for frame, original in workers.run(tasks, options, Job(progress=progress)):
         if digest.after(original) != frame.digest:
             raise ArchiveError("damaged archive: the decoded bytes fail their checksum")
         if frame.kind == container.LAST_BLOCK:

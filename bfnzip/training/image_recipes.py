@@ -1,8 +1,8 @@
 """The recipes of the image codec's networks."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +21,16 @@ from bfnzip.codecs.flows.image.design import (
     WEST,
     Design,
 )
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import Part
 from bfnzip.codecs.pixels import Pixels
+from bfnzip.errors import InputError
 from bfnzip.training import datasets
 from bfnzip.training.image_features import ERROR, HIGHEST, HITS, LOWEST, WEIGHT, WIDTH, examples
 from bfnzip.training.recipe import Loss, Preset, Recipe
 
 NEVER = -1e4  # a logit
+MOST_OWN_EXAMPLES = 4_000_000
 
 
 class PlaneNetworks(nn.Module):
@@ -40,8 +44,8 @@ class PlaneNetworks(nn.Module):
         )
         self.layers[-1].data *= 0.1
 
-    def forward(self, x: Tensor) -> Tensor:
-        *hidden, last = self.layers
+    def forward(self, x: Tensor, roles: list[int] | None = None) -> Tensor:
+        *hidden, last = (layer if roles is None else layer[roles] for layer in self.layers)
         for weight in hidden:
             x = (x @ weight).relu_()
         return x @ last
@@ -64,16 +68,16 @@ class ImageRecipe(Recipe):
     stride: int  # one sample in this many becomes an example, so that all fit in memory
 
     def read(self, folder: Path) -> list[np.ndarray]:
-        paths = [
-            path
-            for name in ("photos-train", "graphics-train")
-            for path in sorted(datasets.find(folder, name).iterdir())
-        ]
-        images = (Image.open(path) for path in paths)
-        return [
-            np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))[None]
-            for image in images
-        ]
+        return list(datasets.images(folder, "photos-train", "graphics-train"))
+
+    def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        return [part.samples for part in parts if isinstance(part, Pixels)]
+
+    def suited_to(self, parts: Sequence[Part], start: Model | None) -> Recipe:
+        stride = sum(record.size for record in self.records_of(parts)) // MOST_OWN_EXAMPLES + 1 | 1
+        # Decay would wear away the networks of the planes that these images lack.
+        presets = {name: replace(preset, weight_decay=0) for name, preset in self.presets.items()}
+        return OwnImages(self.name, self.codec, self.config, presets, stride)
 
     def views(self, records: list[np.ndarray]) -> Iterator[tuple[Pixels, int]]:
         """Each image, turned one of eight ways, and then as the other kinds of image that people have."""
@@ -111,7 +115,10 @@ class ImageRecipe(Recipe):
 
     def loss(self, records: list[np.ndarray], device: str) -> Loss:
         found = examples(Design(**self.config["network"]), self.views(records))
-        by_role = [[torch.from_numpy(array).to(device) for array in role] for role in found]
+        roles = [role for role, (features, _) in enumerate(found) if len(features) > 1]
+        if not roles:
+            raise InputError(f"{self.name} has no network for these images")
+        by_role = [[torch.from_numpy(array).to(device) for array in found[role]] for role in roles]
 
         def loss(network: nn.Module, batch: int, generator: Generator) -> Tensor:
             features, targets = [], []
@@ -119,11 +126,25 @@ class ImageRecipe(Recipe):
                 rows = torch.randint(len(all_targets), (batch,), generator=generator, device=device)
                 features.append(all_features.index_select(0, rows).float())
                 targets.append(all_targets.index_select(0, rows))
-            outputs = network(torch.stack(features)).float().permute(2, 0, 1).contiguous()
+            outputs = network(torch.stack(features), roles).float().permute(2, 0, 1).contiguous()
             truth = torch.stack(targets).permute(2, 0, 1).contiguous()
             return -(log_likelihood(outputs, truth) * truth[WEIGHT]).mean()
 
         return loss
+
+
+class OwnImages(ImageRecipe):
+    """A user's images as they are. Only the networks of the planes that they have are trained."""
+
+    def views(self, records: list[np.ndarray]) -> Iterator[tuple[Pixels, int]]:
+        for pixel in ([0], [0, 1, 2]):  # every plane must have an example
+            yield Pixels(np.array([[[pixel]]], np.uint8), 8), 1
+        for samples in records:
+            top = int(samples.max())
+            yield (
+                Pixels(samples, 1 if top < 2 and samples.itemsize == 1 else 8 * samples.itemsize),
+                self.stride,
+            )
 
 
 class Cifar10(ImageRecipe):

@@ -11,13 +11,15 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
+from torch import nn
 
 from bfnzip.codecs.exact import check_device
 from bfnzip.codecs.layers import load_weights
 from bfnzip.codecs.model import Model
 from bfnzip.errors import InputError, ModelError
+from bfnzip.training import ranks
 from bfnzip.training.muon import Muon
-from bfnzip.training.recipe import Preset, Recipe
+from bfnzip.training.recipe import Loss, Preset, Recipe
 
 CHECKPOINT_SECONDS = 60
 
@@ -28,12 +30,27 @@ class Effort:
 
     updates: int = 0
     examples: int = 0
-    cpu_seconds: float = 0
+    cpu_seconds: float = 0  # of all the processes
     loss: float = 0  # a running mean
+    seconds: float = 0
+
+
+class _Objective(nn.Module):
+    """A loss may call any method of its network, but DDP sees only what goes through `forward`."""
+
+    def __init__(self, network: nn.Module, loss: Loss) -> None:
+        super().__init__()
+        self.network, self.loss = network, loss
+
+    def forward(self, batch: int, generator: torch.Generator) -> torch.Tensor:
+        return self.loss(self.network, batch, generator)
 
 
 class Trainer:
-    """Trains `recipe`'s network, from `checkpoint` if it exists, else from `start` or from scratch."""
+    """Trains `recipe`'s network, from `checkpoint` if it exists, else from `start` or from scratch.
+
+    In a group of processes, each draws its own share of every batch, and the first writes the checkpoints.
+    """
 
     def __init__(
         self,
@@ -57,9 +74,14 @@ class Trainer:
         if start is not None:
             if start.config.get("network") != recipe.config.get("network") or start.codec != recipe.codec:
                 raise ModelError(f"{start.name} does not have the architecture of {recipe.name}")
-            load_weights(
-                self.network, {name: start.weights[name] for name in self.network.state_dict()}, device
-            )
+            try:
+                load_weights(
+                    self.network, {key: start.weights[key] for key in self.network.state_dict()}, device
+                )
+            except (KeyError, RuntimeError, ValueError) as error:
+                raise ModelError(
+                    f"{start.name} does not have the weights of {recipe.name} ({error})"
+                ) from error
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         named = dict(self.network.named_parameters())
         matrices = [
@@ -74,42 +96,57 @@ class Trainer:
         self.loss = recipe.loss(records, device)
         if checkpoint and checkpoint.exists():
             self._resume(checkpoint)
+        if ranks.means(device, self.effort.updates) != [self.effort.updates]:
+            raise InputError(f"the processes see different checkpoints; copy {checkpoint} to every machine")
+        self._objective = ranks.synchronised(_Objective(self.network, self.loss))
+
+    @property
+    def done(self) -> float:
+        """The share of the whole training."""
+        if self.preset.seconds is None:
+            return min(self.effort.updates / self.preset.updates, 1)
+        return min(self.effort.seconds / max(self.preset.seconds, 1e-9), 1)
 
     @property
     def finished(self) -> bool:
-        return self.effort.updates >= self.preset.updates
+        return self.done == 1
 
     def run(self, report: Callable[[Effort], None] | None = None) -> None:
-        """Trains until the preset's updates are done or its minutes are up."""
-        began = saved = time.monotonic()
+        """Trains until the preset's updates or seconds are done, or its minutes are up."""
+        began = saved = self.effort.seconds
         while not self.finished:
             self._update()
             if report:
                 report(self.effort)
-            now = time.monotonic()
+            now = self.effort.seconds
             out_of_time = self.preset.minutes is not None and now - began >= 60 * self.preset.minutes
-            if self.checkpoint and (out_of_time or self.finished or now - saved > CHECKPOINT_SECONDS):
+            is_due = out_of_time or self.finished or now - saved > CHECKPOINT_SECONDS
+            if self.checkpoint and is_due and not ranks.rank():
                 self._save(self.checkpoint)
                 saved = now
             if out_of_time:
                 return
 
-    def model(self) -> Model:
-        facts: dict[str, object] = {**asdict(self.effort), "device": self.device}
+    def model(self, name: str = "", average: nn.Module | None = None, effort: Effort | None = None) -> Model:
+        """The model as it now is, or as it was when `average` and `effort` were copied."""
+        facts: dict[str, object] = {**asdict(effort or self.effort), "device": self.device}
+        if ranks.count() > 1:
+            facts["processes"] = ranks.count()
         if self.start:
             facts["started_from"] = self.start.training
-        weights = self.recipe.weights(self.average.eval(), self.records)
-        return Model.create(self.recipe.name, self.recipe.codec, self.recipe.config, weights, facts)
+        weights = self.recipe.weights((self.average if average is None else average).eval(), self.records)
+        return Model.create(name or self.recipe.name, self.recipe.codec, self.recipe.config, weights, facts)
 
     def _update(self) -> None:
-        effort, preset, began = self.effort, self.preset, time.process_time()
+        effort, preset, began, cpu_began = self.effort, self.preset, time.perf_counter(), time.process_time()
         effort.updates += 1
-        done = effort.updates / preset.updates
+        done, batch = self.done, -(-preset.batch // ranks.count())
         rate = preset.learning_rate * min(done / 0.02, 1, 0.02 + (1 - done) / 0.6)
         # Seeding by update number makes a resumed run see the batches that an unbroken one would.
         seed = effort.updates + (int.from_bytes(self.start.id) if self.start else 0)
+        generator = torch.Generator(self.device).manual_seed(seed * ranks.count() + ranks.rank())
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
-            loss = self.loss(self.network, preset.batch, torch.Generator(self.device).manual_seed(seed))
+            loss = self._objective(batch, generator)
         self.network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1, error_if_nonfinite=True)
@@ -119,9 +156,13 @@ class Trainer:
         newest = 1 / (1 + effort.updates / 50)  # the average spans about the last 2% of the updates
         for average, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
             average.lerp_(weight.detach(), newest)
-        effort.loss += (loss.item() - effort.loss) / min(effort.updates, 100)
-        effort.examples += preset.batch
-        effort.cpu_seconds += time.process_time() - began
+        nats, seconds, cpu_seconds = ranks.means(
+            self.device, loss.item(), time.perf_counter() - began, time.process_time() - cpu_began
+        )
+        effort.loss += (nats - effort.loss) / min(effort.updates, 100)
+        effort.examples += batch * ranks.count()
+        effort.seconds += seconds
+        effort.cpu_seconds += cpu_seconds * ranks.count()
 
     def _identity(self) -> str:
         return json.dumps(

@@ -2,7 +2,7 @@
 
 import base64
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from bfnzip.codecs.layers import stored_weights
 from bfnzip.codecs.mixing.histories import HISTORIES
 from bfnzip.codecs.mixing.network import VOTE_LIMIT
 from bfnzip.codecs.mixing.state import Design, weight_shapes
+from bfnzip.codecs.parts import Part
 from bfnzip.errors import InputError
 from bfnzip.training import datasets, mix_counts
 from bfnzip.training.recipe import Loss, Preset, Recipe
@@ -119,6 +120,12 @@ class Mix(Recipe):
         return [
             np.frombuffer(files[name][:LONGEST_RECORD], np.uint8) for name in sorted(files) if files[name]
         ]
+
+    def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        """Long files are cut, so that even one can be dealt to both halves."""
+        files = [np.frombuffer(part, np.uint8) for part in parts if isinstance(part, bytes)]
+        longest = -(-sum(map(len, files)) // RUNS)
+        return [record for file in files for record in np.array_split(file, -(-len(file) // longest))]
 
     def network(self) -> nn.Module:
         return Network(Design(self.config))

@@ -1,7 +1,7 @@
 """What a recipe supplies to the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,9 @@ import numpy as np
 from torch import Generator, Tensor, nn
 
 from bfnzip.codecs.layers import stored_weights
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import Part
+from bfnzip.errors import InputError
 
 Loss = Callable[[nn.Module, int, Generator], Tensor]
 """The mean loss of a network on a fresh batch of the given size. All chance comes from the generator."""
@@ -23,6 +26,7 @@ class Preset:
     weight_decay: float = 0.01
     muon: str = ""  # a regular expression for the weights that Muon trains in place of AdamW
     minutes: float | None = None  # a run stops at a checkpoint after this long
+    seconds: float | None = None  # the length of the whole training, in place of `updates`
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,14 @@ class Recipe(ABC):
     @abstractmethod
     def read(self, folder: Path) -> list[np.ndarray]:
         """The training data in `folder`, as records of at most 20 MB each. Never test data."""
+
+    def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        """The same from a user's own data: the parts that their files split into, and that this can code."""
+        raise InputError(f"{self.name} trains only on its public data set")
+
+    def suited_to(self, parts: Sequence[Part], start: Model | None) -> "Recipe":
+        """The recipe to use on a user's own data, from scratch or from the model `start`."""
+        return self
 
     @abstractmethod
     def network(self) -> nn.Module:

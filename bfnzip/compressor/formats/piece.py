@@ -1,7 +1,8 @@
 """The contract between a file type and the compressor."""
 
+import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -34,6 +35,8 @@ class Piece:
 
 
 class Format(Protocol):
+    """A module. It may also have `split_otherwise`, which is tried if the first piece is of no use."""
+
     def split(self, source: Source) -> Iterator[Piece]:
         """Cuts the file at the front of `source` into pieces of about BLOCK_TARGET, ending on records.
 
@@ -45,6 +48,29 @@ class Format(Protocol):
 
     def join(self, parts: Sequence[Any], size: int) -> bytes:
         """The `size` bytes of one piece, from its parts alone. The parts are untrusted."""
+
+
+def whole_records(
+    source: Source, header: int, size: int, record: int, target: int, to_parts: Callable[[bytes], list[Part]]
+) -> Iterator[Piece]:
+    """Pieces of about `target` bytes, for `header` bytes and then `size` bytes of records.
+
+    The first part of each is the bytes before its first whole record. If it has none, that is its only part.
+    """
+    done = -header
+    while done < size:
+        lead = -done if done < 0 else -done % record
+        left = (size - done - lead) // record
+        # Equal pieces, so that the last is not a sliver.
+        wanted = math.ceil(left / math.ceil(left * record / target)) if left else 0
+        data = source.peek(lead + wanted * record)
+        whole = max(len(data) - lead, 0) // record * record
+        if whole:
+            piece = Piece(lead + whole, [data[:lead], *to_parts(data[lead : lead + whole])])
+        else:
+            piece = Piece(len(data), [data])
+        yield piece
+        done += piece.size
 
 
 def masked(data: bytes, guess: bytes) -> bytes:

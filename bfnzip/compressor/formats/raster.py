@@ -1,6 +1,5 @@
 """Uncompressed rows of samples, which most image files hold in one packing or another."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from bfnzip.codecs.parts import Part
 from bfnzip.codecs.pixels import Pixels
 from bfnzip.codecs.wire import Fields, varints
-from bfnzip.compressor.formats.piece import Piece
+from bfnzip.compressor.formats.piece import Piece, whole_records
 from bfnzip.compressor.limits import BLOCK_TARGET, PIECE_LIMIT
 from bfnzip.compressor.source import Source
 
@@ -108,25 +107,16 @@ def split(
         record = packing.row_bytes
     if not 0 < record <= PIECE_LIMIT // 2:
         return
-    done, end = -header, images * image_bytes
-    while done < end:
-        lead = -done if done < 0 else -done % record
-        left = (end - done - lead) // record
-        # Equal pieces, so that the last is not a sliver.
-        wanted = math.ceil(left / math.ceil(left * record / target)) if left else 0
-        data = source.peek(lead + wanted * record)
-        size = max(len(data) - lead, 0) // record * record
-        if size:
-            count = size // image_bytes if record >= image_bytes else 1
-            piece = Piece(
-                lead + size, [data[:lead], *to_parts(data[lead : lead + size], count, packing, palette)]
-            )
-        elif done == -header:
+
+    def parts_of(data: bytes) -> list[Part]:
+        return to_parts(data, len(data) // image_bytes if record >= image_bytes else 1, packing, palette)
+
+    for number, piece in enumerate(
+        whole_records(source, header, images * image_bytes, record, target, parts_of)
+    ):
+        if not number and len(piece.parts) == 1:
             return
-        else:
-            piece = Piece(len(data), [data])
         yield piece
-        done += piece.size
 
 
 def join(parts: Sequence[Any], size: int) -> bytes:

@@ -1,0 +1,111 @@
+"""The ways to code a column's keys, and the encoder's choice between them.
+
+The two models are imported only when they are needed, so that the fast level runs without numba.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bfnzip.codecs.flows.tensor import planes
+from bfnzip.codecs.flows.tensor.design import Design
+from bfnzip.codecs.flows.tensor.keys import MOST_BINADES, WIDEST, Column, log2, sample
+from bfnzip.codecs.wire import Fields, sized, varints
+from bfnzip.errors import ArchiveError
+
+PLANES, LOCATION, LOCATION_OF_KEYS, SYMBOLS = range(4)
+FEW_KEYS, SOME_KEYS = 4, 256
+LEAST_TRIAL, TRIAL_SHARE = 4096, 16
+
+
+@dataclass(frozen=True)
+class Methods:
+    design: Design
+    level: str = "default"
+
+    def write(self, keys: np.ndarray, column: Column) -> bytes:
+        if not column.top:
+            return b""
+        best = varints(PLANES) + planes.encode(keys, column, "fast")
+        if self.level == "fast":
+            return sized(best)
+        if column.top < WIDEST:
+            if column.top >= FEW_KEYS or self.level == "best":
+                best = self._smaller(best, self.location_method(keys, column), keys, column)
+            if self.level == "best" or self._symbols_promise(keys, column, len(best)):
+                best = self._smaller(best, SYMBOLS, keys, column)
+        if best[0] == PLANES and 2 * len(best) * 8 < len(keys) * column.top.bit_length():
+            best = min(best, varints(PLANES) + planes.encode(keys, column, self.level), key=len)
+        return sized(best)
+
+    def read(self, fields: Fields, column: Column) -> np.ndarray:
+        """Keys from 0 to the column's top, whatever the archive holds."""
+        if not column.top:
+            return np.zeros(math.prod(column.sides), np.int64)
+        coded = Fields(fields.sized())
+        method = coded.number("an array's method", PLANES, SYMBOLS)
+        if method == PLANES:
+            return planes.decode(coded.rest(), column)
+        if column.top >= WIDEST or (method == LOCATION and not _has_line(column)):
+            raise ArchiveError("damaged archive: an array's range does not suit its method")
+        from bfnzip.codecs.flows.tensor import location, symbols
+
+        if method == SYMBOLS:
+            return symbols.decode(coded.rest(), column)
+        return location.decode(
+            coded.rest(), column if method == LOCATION else column.as_integers(), self.design
+        )
+
+    def coded(self, method: int, keys: np.ndarray, column: Column, limit: int) -> bytes | None:
+        """By one of the models. None if it would take `limit` bytes."""
+        from bfnzip.codecs.flows.tensor import location, symbols
+
+        if method == SYMBOLS:
+            return symbols.encode(keys, column, limit)
+        return location.encode(
+            keys, column if method == LOCATION else column.as_integers(), self.design, limit
+        )
+
+    def _smaller(self, best: bytes, method: int, keys: np.ndarray, column: Column) -> bytes:
+        coded = self.coded(method, keys, column, len(best))
+        return best if coded is None else min(best, varints(method) + coded, key=len)
+
+    def _wins_trial(self, method: int, rival: int, keys: np.ndarray, column: Column) -> bool:
+        """On whole rows from the middle."""
+        count, row = max(len(keys) // TRIAL_SHARE, LEAST_TRIAL), math.prod(column.sides[1:][-1:])
+        start = max(len(keys) - count, 0) // 2 // row * row
+        within = slice(start, start + count)
+        tried = keys[within], column.stretch(within)
+        to_beat = self.coded(rival, *tried, 16 * count)
+        return to_beat is None or self.coded(method, *tried, len(to_beat)) is not None
+
+    def location_method(self, keys: np.ndarray, column: Column) -> int:
+        """Floats of one sign that span many powers of two may be easier to predict by their logarithms."""
+        if column.mantissa is None or not _has_line(column):
+            return LOCATION_OF_KEYS
+        some = np.sort(sample(keys))
+        is_wide = column.origin >= 0 and some[-len(some) // 8] - some[len(some) // 8] > 2 << column.mantissa
+        wins = is_wide and self._wins_trial(LOCATION_OF_KEYS, LOCATION, keys, column)
+        return LOCATION_OF_KEYS if wins else LOCATION
+
+    def _symbols_promise(self, keys: np.ndarray, column: Column, to_beat: int) -> bool:
+        from bfnzip.codecs.flows.tensor.symbols import raw_bits
+
+        if column.top < FEW_KEYS:
+            return True
+        raw = raw_bits(column.top)
+        counts = np.bincount((keys if column.holes is None else keys[~column.holes]) >> raw)
+        counts = counts[counts > 0]
+        # What counting alone would take, with a byte for each key that has to be learned.
+        counted = int(counts @ (256 * raw + log2(counts.sum()) - log2(counts))) // 2048 + len(counts)
+        if counted < to_beat:
+            return True
+        is_near = column.top < SOME_KEYS or (column.mantissa is None and not raw and counted < 1.1 * to_beat)
+        return is_near and (
+            len(keys) <= LEAST_TRIAL or self._wins_trial(SYMBOLS, LOCATION_OF_KEYS, keys, column)
+        )
+
+
+def _has_line(column: Column) -> bool:
+    return column.mantissa is not None and column.binades <= MOST_BINADES

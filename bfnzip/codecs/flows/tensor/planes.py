@@ -1,0 +1,69 @@
+"""The quick way to code keys: differences along the axes, split into planes of bytes, through zstd."""
+
+import math
+
+import numpy as np
+
+from bfnzip.codecs import floor
+from bfnzip.codecs.flows.tensor.keys import Column, strides
+from bfnzip.codecs.wire import Fields, sized
+from bfnzip.errors import ArchiveError
+
+MOST_DIFFERENCES = 7
+TRIED = 4096  # keys
+
+
+def encode(keys: np.ndarray, column: Column, level: str) -> bytes:
+    axes, words = _axes(keys.reshape(column.sides)), keys.astype(_word(column.top))
+    for axis in axes:
+        step = strides(column.sides)[axis]
+        words[step:] = words[step:] - words[:-step]
+    if axes:
+        words = words << 1 ^ -(words >> 8 * words.itemsize - 1)  # the sign goes to the lowest bit
+    planes = words.view(np.uint8).reshape(len(words), -1).T.tobytes()
+    packed = floor.zstd(planes, level)
+    return sized(bytes(axes)) + min(planes, packed, key=len)
+
+
+def decode(data: bytes, column: Column) -> np.ndarray:
+    fields, word, count = Fields(data), _word(column.top), math.prod(column.sides)
+    axes, size = fields.take(fields.number("differences", 0, MOST_DIFFERENCES)), count * word.itemsize
+    planes = fields.rest() if len(fields) == size else floor.unzstd(fields.rest(), size)
+    if len(planes) != size or max(axes, default=0) >= len(column.sides):
+        raise ArchiveError("damaged archive: an array's bytes do not fit its shape")
+    words = np.stack(list(np.frombuffer(planes, np.uint8).reshape(-1, count)), 1).view(word).ravel()
+    if axes:
+        words = words >> 1 ^ -(words & 1)
+    for axis in axes:
+        words = words.reshape(-1, strides(column.sides)[axis]).cumsum(0, word).ravel()
+    return np.minimum(words, column.top).astype(np.int64)
+
+
+def _word(top: int) -> np.dtype:
+    return np.min_scalar_type(top).newbyteorder("<")
+
+
+def _axes(keys: np.ndarray) -> list[int]:
+    """The axes to take differences along, in turn, as judged on three boxes along the diagonal."""
+    sizes, room = list(keys.shape), TRIED
+    for done, axis in enumerate(sorted(range(keys.ndim), key=keys.shape.__getitem__)):
+        sizes[axis] = min(sizes[axis], max(1 << (room.bit_length() - 1) // (keys.ndim - done), 2))
+        room = max(room // sizes[axis], 1)
+    spare = [side - size for side, size in zip(keys.shape, sizes, strict=True)]
+    corners = {tuple(free * quarter // 4 for free in spare): None for quarter in (1, 2, 3)}
+    boxes = np.stack([keys[tuple(map(slice, corner, np.add(corner, sizes)))] for corner in corners])
+    axes: list[int] = []
+    cost = _bits(boxes - np.sort(boxes, None)[boxes.size // 2])
+    while len(axes) < MOST_DIFFERENCES:
+        tried = {
+            axis: np.diff(boxes, axis=axis + 1) for axis in range(keys.ndim) if boxes.shape[axis + 1] > 1
+        }
+        least, axis = min(((_bits(found), axis) for axis, found in tried.items()), default=(cost, 0))
+        if least >= 0.98 * cost:
+            break
+        axes, boxes, cost = [*axes, axis], tried[axis], least
+    return axes
+
+
+def _bits(differences: np.ndarray) -> float:
+    return int(np.frexp(differences)[1].sum()) / differences.size
