@@ -36,7 +36,9 @@ FORMATS = {
     11: FileType("safetensors", rb"...[\0-\x05]\0\0\0\0\{[\s\"}]"),
     12: FileType("wav", rb"RIFF....WAVE"),
     13: FileType("xyz", rb"(\xef\xbb\xbf|([^\0\r\n]*+(\r\n?+|\n)){1,8})?[ \t]*\d{1,9}[ \t]*[\r\n]"),
-    14: FileType("sdf", rb"([^\0\r\n]*+(\r\n?+|\n)){1,12}(M  V30|([ \t]*+-?\d{1,9}\.\d{1,9}){3}[ \t]+[A-Za-z*])"),
+    14: FileType(
+        "sdf", rb"([^\r\n]*+(\r\n?+|\n)){1,12}(M  V30|([ \t]*+-?\d{1,9}\.\d{1,9}){3}[ \t]+[A-Za-z*])"
+    ),
     15: FileType(
         "pdb",
         rb"(\xef\xbb\xbf|[^\0]*[\r\n])?(HEADER|TITLE |COMPND|AUTHOR|REMARK|CRYST1|MODEL |ATOM  |HETATM)",

@@ -1,7 +1,9 @@
 """XYZ files: a count, a comment, and a line for each atom. Extended XYZ and QM9's layout add columns."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from bfnzip.compressor.formats.chemistry.fields import (
     BARE,
@@ -40,41 +42,64 @@ _ATOM = re.compile(
 _COLUMN = re.compile(rb"((?: {1,200}+|(?<![^\t,;])|(?=-))%s(?![^-\s,;]))" % NUMBER)
 _COUNT = re.compile(rb"((?:\xef\xbb\xbf)?[ \t]*+)(\d{1,9})(\s*)")
 _BOUNDARY = re.compile(rb"\n(?=[ \t]*+\d++[ \t\r]*+\n)")
-SAMPLE = 64  # lines that the writer's habits are told from
+SAMPLE = 24  # lines that the writer's habits are told from
+_TRIALS = [
+    Habits(),
+    *(Habits(spaces, BARE, trimming) for trimming in (False, True) for spaces in (SEPARATED, SIGN_SPACE)),
+]
 
 
 def split(source: Source) -> Iterator[Piece]:
     lines = first_lines(source)
-    if 8 * _scan(lines).atom_count > len(lines):
+    if 8 * sum(len(atoms) for _, atoms in _frames(lines)) > len(lines):
         yield from pieces(source, _scan, _BOUNDARY)
 
 
 def _scan(lines: list[bytes]) -> Skeleton:
-    """A frame is a run of atom lines, whatever its count says."""
-    skeleton, habits, done, start = Skeleton(marked=False), None, 0, 0
-    while start < len(lines):
-        count = _COUNT.fullmatch(lines[start])
-        first = start + 2 if count else start
-        if count and not (first < len(lines) and _ATOM.match(lines[first])):
-            start += 1
+    skeleton, habits, done = Skeleton(marked=False), None, 0
+    for first, atoms in _frames(lines):
+        if _is_crystal(atoms) or not skeleton.has_room(len(atoms)):
             continue
-        atoms = _atoms(lines, first)
-        counted = count is not None and count[2] == b"%d" % len(atoms)
-        # Without a count to vouch for them, lines that start with a number are just a table.
-        if atoms and (counted or not atoms[0][0][1].strip().isdigit()) and skeleton.has_room(len(atoms)):
-            skeleton.add_text(*lines[done:start])
-            if count and counted:
-                skeleton.add_text(count[1])
-                skeleton.add_code(ATOM_COUNT)
-                skeleton.add_text(count[3], lines[start + 1])
-            else:
-                skeleton.add_text(*lines[start:first])
-            habits = habits or _habits(lines[first : first + 2 * SAMPLE])
-            skeleton.add_atoms(atoms, habits)
-            done = first + len(atoms)
-        start = first + max(len(atoms), 1)
+        count = _COUNT.fullmatch(lines[first - 2]) if first - 2 >= done else None
+        if count and count[2] == b"%d" % len(atoms):
+            skeleton.add_text(*lines[done : first - 2], count[1])
+            skeleton.add_code(ATOM_COUNT)
+            skeleton.add_text(count[3], lines[first - 1])
+        else:
+            skeleton.add_text(*lines[done:first])
+        habits = habits or _habits(atoms, lines[first + len(atoms) : first + len(atoms) + 2 * SAMPLE])
+        skeleton.add_atoms(atoms, habits)
+        done = first + len(atoms)
     skeleton.add_text(*lines[done:])
     return skeleton
+
+
+def _frames(lines: Sequence[bytes]) -> Iterator[tuple[int, list[Line]]]:
+    """Each run of atom lines and where it starts, whatever its count says."""
+    start, end = 0, -1
+    while start < len(lines):
+        # A comment may look like an atom, but it follows a count.
+        counted = start + 2 < len(lines) and _COUNT.fullmatch(lines[start]) and _ATOM.match(lines[start + 2])
+        first = start + 2 if counted else start
+        atoms = _atoms(lines, first)
+        if atoms and _are_atoms(atoms, bool(counted) or start == end):
+            yield first, atoms
+            end = first + len(atoms)
+        start = first + max(len(atoms), 1)
+
+
+def _are_atoms(atoms: Sequence[Line], vouched: bool) -> bool:
+    """Lines that start with a number are just a table, unless they follow a count and look like atoms."""
+    label = atoms[0][0][1].strip()
+    if not label.isdigit():
+        return True
+    elements = {line[0][1].strip() for line in atoms}
+    return vouched and len(elements) < 16 and any(role == X and b"." in text for role, text in atoms[-1])
+
+
+def _is_crystal(atoms: Sequence[Line]) -> bool:
+    """An ideal lattice repeats a few coordinates, which is cheaper as text."""
+    return 4 * len({text for line in atoms for role, text in line if role <= Z}) < 3 * len(atoms) - 24
 
 
 def _atoms(lines: Sequence[bytes], start: int) -> list[Line]:
@@ -96,15 +121,18 @@ def _atoms(lines: Sequence[bytes], start: int) -> list[Line]:
     return atoms
 
 
-def _habits(lines: Sequence[bytes]) -> Habits:
+def _habits(atoms: list[Line], following: Sequence[bytes]) -> Habits:
     """Those that need the fewest templates."""
-    sample = [atom for line in lines for atom in _atoms([line], 0)][:SAMPLE]
+    sample = atoms[:: len(atoms) // SAMPLE + 1] + [atom for line in following for atom in _atoms([line], 0)]
+    plus = any(text.lstrip().startswith(b"+") for role, text in chain(*sample) if role <= Z)
 
+    @functools.cache
     def templates(habits: Habits) -> int:
         skeleton = Skeleton(marked=False)
-        skeleton.add_atoms(sample, habits)
+        skeleton.add_atoms(sample[: 2 * SAMPLE], habits._replace(plus=plus))
         return len(skeleton.atom_templates)
 
-    trials = [Habits(), Habits(SEPARATED, BARE), Habits(SIGN_SPACE, BARE)]
-    best = min(trials + [habits._replace(trimming=True) for habits in trials[1:]], key=templates)
-    return min((best._replace(filling=filling) for filling in (best.filling, BARE, RIGHT)), key=templates)
+    best = next((habits for habits in _TRIALS if templates(habits) == 1), None) or min(_TRIALS, key=templates)
+    if any(len(line[0][1].strip()) > 1 for line in sample):
+        best = min((best._replace(filling=filling) for filling in (best.filling, BARE, RIGHT)), key=templates)
+    return best._replace(plus=plus)

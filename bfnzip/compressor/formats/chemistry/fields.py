@@ -35,6 +35,7 @@ class Habits(NamedTuple):
     spaces: int = ALIGNED
     filling: int = LEFT
     trimming: bool = False  # zeros at the end of a coordinate are dropped
+    plus: bool = False  # a coordinate always has a sign
 
 
 class Field(NamedTuple):
@@ -95,7 +96,9 @@ class Number(NamedTuple):
         )
 
     def template(self, role: int, habits: Habits, excess: int = 0) -> bytes:
-        spaces, width, sign = self.spaces, 0, SIGNS.index(self.sign) if self.digits >= 0 else 0
+        spaces, width, sign = self.spaces, 0, SIGNS.index(self.sign)
+        if self.digits < 0:
+            sign = SIGNS.index(b"+" if habits.plus and role <= Z else b"")
         if habits.spaces == ALIGNED:
             spaces, width = b"", self.length
         elif habits.spaces == SIGN_SPACE and not sign and (self.sign or spaces):

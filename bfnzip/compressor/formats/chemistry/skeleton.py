@@ -180,7 +180,7 @@ class _Lines:
         self.out, self._size = bytearray(), size
         fields = Fields(templates)
         self.bond_start = fields.number("a number of templates", 1, MOST_TEMPLATES)
-        self._templates = []
+        self._templates: list[tuple[list[tuple[bytes, Field]], bytes]] = []
         while len(fields) and len(self._templates) < 2 * MOST_TEMPLATES:
             self._templates.append(parse(fields.sized()))
         fields, room = Fields(numbers), size
