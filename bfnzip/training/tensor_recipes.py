@@ -93,8 +93,8 @@ class TensorRecipe(Recipe):
 TENSOR_FLOW = TensorRecipe(
     name="tensor-flow",
     codec="tensor",
-    config={"network": {"hidden": 32}, "learning_rate": 0.02},
-    presets={"cpu": Preset(30_000, 2048, 1e-2), "gpu": Preset(100_000, 16_384, 5e-3, minutes=9)},
+    config={"network": {"hidden": 32}, "learning_rate": 0.05},
+    presets={"cpu": Preset(40_000, 2048, 1e-2), "gpu": Preset(100_000, 16_384, 5e-3, minutes=9)},
 )
 
 RECIPES: list[Recipe] = [TENSOR_FLOW]

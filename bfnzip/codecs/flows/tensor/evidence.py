@@ -23,7 +23,7 @@ from bfnzip.codecs.simd import LANES, clamp, load, sqrt, store, total
 MEANS, COLUMN_MEAN, DISAGREEMENT, LEVEL, SLOPE = NEAR, 12, 13, 14, 15
 MEAN_RATES = (1 / 4, 1 / 16, 1 / 128, 1 / 2048)
 FIRST_SHARES = (0.08, 0.06, *[0.03] * 6, 0.1, 0.25, 0.15, 0.08, 0.05, 0.05, 0.02, 0.02)
-SHARE_RATE = 0.002
+SHARE_RATE = 0.004
 LEAST = 2.0**-30  # of a size, which keeps float32 clear of denormals
 # The candidates, after WEST and NORTH: the commonest key, the one that followed the same context, and the
 # one that carries on the latest repeat.

@@ -15,11 +15,11 @@ from bfnzip.codecs.kernels import inline, subroutine
 
 TERMS, QUICK_TERMS = 32, 16
 BLOCK = 8  # terms come in whole vectors of this many
-BATCH = 16  # numbers between one solution of the quick fit and the next
+BATCH = 16  # numbers that are taken in together
 STEADY, QUICK = range(2)
-DECAY = (0.9995, 0.95)  # for each batch
+DECAY = (0.998, 0.88)  # for each batch
 STEADY_PERIOD = 16  # batches between solutions, once it has settled
-BLEND_DECAY = 0.995
+BLEND_DECAY = 0.985
 
 FIT = np.dtype(
     [
@@ -29,7 +29,8 @@ FIT = np.dtype(
         ("seen", "i8"),
         ("agreement", "f8"),  # between the steady fit's error and how the quick fit differs from it
         ("difference", "f8"),
-        ("padding", "f8", 5),
+        ("idle", "i8"),  # a mask of the batches after which the quick fit is not solved
+        ("padding", "f8", 4),
     ]
 )
 Fit = Any
@@ -128,5 +129,6 @@ def learn(
             for start in range(0, first + 1, BLOCK):
                 _add_products(fit.sums, fit.rows, first, start)
         batches = fit.seen // BATCH
-        for which in range(QUICK if batches > STEADY_PERIOD and batches % STEADY_PERIOD else STEADY, 2):
-            _solve(fit, which, min(count, QUICK_TERMS) if which == QUICK else count, work)
+        for which in range(2):
+            if batches < STEADY_PERIOD or not batches & (fit.idle if which == QUICK else STEADY_PERIOD - 1):
+                _solve(fit, which, min(count, QUICK_TERMS) if which == QUICK else count, work)

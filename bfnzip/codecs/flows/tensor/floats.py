@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfnzip.codecs.arrays import BFLOAT16, Kind
-from bfnzip.codecs.flows.tensor.keys import log2, sample
+from bfnzip.codecs.flows.tensor.keys import SHORT, log2, sample
 from bfnzip.codecs.wire import Fields, varints
 
 DIVISORS = np.array([float(10**power) for power in range(23)] + [float(2**power) for power in range(1, 65)])
@@ -135,6 +135,8 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, kind: Kind, bits: Bits) -> "tuple[Grid, np.ndarray, np.ndarray] | None":
         """With the values' places on it, and the corrections."""
+        if len(values) < SHORT:
+            return None
         whole = Bits().whole(values, kind)
         levels = np.unique(whole, return_counts=True)[0]  # with counts it sorts, which is quicker here
         points = numbers(Bits().floats(levels, kind), kind)

@@ -3,11 +3,13 @@
 They are coded apart, with a mask of where they are.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bfnzip.codecs.arrays import Kind
 from bfnzip.codecs.flows.tensor import floats
-from bfnzip.codecs.flows.tensor.keys import commonest, sample
+from bfnzip.codecs.flows.tensor.keys import SHORT, commonest, sample
 
 LEAST_STEP = 8
 
@@ -25,14 +27,9 @@ def missing(values: np.ndarray, kind: Kind) -> np.ndarray:
     holes = ~floats.is_finite(values, kind) if kind.mantissa else np.zeros(len(values), bool)
     values = filled(values, holes)
     bits = values.view(f"<u{values.itemsize}")
-    distinct, counts = np.unique(sample(bits), return_counts=True)
-    # There may be two, such as 0 and -0.
-    least = max(counts.sum() // 6, 12 * np.sort(counts)[-3]) if len(counts) > 8 else len(values)
-    for background in distinct[counts > least]:
-        marks = bits == background
-        if counts[np.isin(distinct, [background - 1, background + 1])].sum() > 2:
-            # The other values lead up to it, so only the inside of a run is a background.
-            marks[1:-1] &= marks[:-2] & marks[2:]
+    if len(values) < SHORT:
+        return holes
+    for marks in _backgrounds(bits):
         values = filled(values, holes := holes | marks)
     low, high = _extremes(some := floats.numbers(sample(values), kind))
     inner = some[(some > low) & (some < high)]
@@ -52,8 +49,7 @@ def missing(values: np.ndarray, kind: Kind) -> np.ndarray:
 
 def off_step(whole: np.ndarray) -> np.ndarray | None:
     """Where whole numbers are off a step that nearly all the others share."""
-    some = np.unique(sample(whole))
-    if len(some) < 64:
+    if len(whole) < SHORT or len(some := np.unique(sample(whole))) < 64:
         return None
     gaps = np.diff(some)
     step, count = commonest(np.gcd(np.gcd(gaps[2:], gaps[1:-1]), gaps[:-2]))
@@ -61,6 +57,18 @@ def off_step(whole: np.ndarray) -> np.ndarray | None:
         return None
     off = whole % step != commonest(some % step)[0]
     return off if 16 * np.count_nonzero(off) < len(whole) else None
+
+
+def _backgrounds(bits: np.ndarray) -> Iterator[np.ndarray]:
+    """The places of each. There may be two, such as 0 and -0."""
+    distinct, counts = np.unique(sample(bits), return_counts=True)
+    least = max(counts.sum() // 6, 12 * np.sort(counts)[-3]) if len(counts) > 8 else len(bits)
+    for background in distinct[counts > least]:
+        marks = bits == background
+        if counts[np.isin(distinct, background + np.array([-1, 1]).astype(bits.dtype))].sum() > 2:
+            # The other values lead up to it, so only the inside of a run is a background.
+            marks[1:-1] &= marks[:-2] & marks[2:]
+        yield marks
 
 
 def _extremes(numbers: np.ndarray) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 SAMPLE = 512
+SHORT = 256  # a column of fewer numbers is not worth a long search
 WIDEST = 2**62  # keys from here on would overflow in the models
 MOST_BINADES = 500
 
@@ -57,3 +58,8 @@ def log2(values: np.ndarray) -> np.ndarray:
     fraction, exponent = np.frexp(np.maximum(values, 1, dtype=np.float64))
     rise = 2 * fraction - 1
     return (256 * (exponent - 1 + rise + 0.345 * rise * (1 - rise))).astype(np.int64)
+
+
+def counted_bytes(counts: np.ndarray) -> int:
+    """What keys that occur this often take without any context, with a byte for learning each."""
+    return int(counts @ (log2(counts.sum()) - log2(counts))) // (8 * 256) + len(counts)

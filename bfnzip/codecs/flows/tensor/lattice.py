@@ -14,14 +14,13 @@ import numpy as np
 from bfnzip.codecs.arrays import Kind
 from bfnzip.codecs.flows.tensor import floats, holes
 from bfnzip.codecs.flows.tensor.floats import Bits, Fractions, Grid
-from bfnzip.codecs.flows.tensor.keys import Column, log2, sample
+from bfnzip.codecs.flows.tensor.keys import SHORT, Column, counted_bytes, log2, sample
 from bfnzip.codecs.flows.tensor.methods import Methods
 from bfnzip.codecs.wire import Fields, varints
 from bfnzip.errors import ArchiveError
 
 SPELLINGS = (Bits, Fractions, Grid)
 STEPS, RANKS, DIFFERENCES = range(3)
-LEAST_COUNT = 64  # fewer values are not searched for levels, or tried as differences
 CONTEXT_BITS = 40
 
 
@@ -122,15 +121,14 @@ def _read_list(fields: Fields, count: int, methods: Methods) -> np.ndarray:
 
 
 def _write_whole(whole: np.ndarray, column: Column, methods: Methods) -> bytes:
-    """A row that hardly ever falls, such as of times, is also tried as its differences."""
-    coded = _write_levels(whole, column, methods)
-    if methods.level == "fast" or column.mantissa is not None or column.sides != whole.shape:
-        return coded
-    steps = np.diff(whole)
-    if len(steps) < LEAST_COUNT or 16 * np.count_nonzero(steps < 0) >= np.count_nonzero(steps > 0):
-        return coded
-    first = varints(DIFFERENCES, _folded(int(whole[0])))
-    return min(coded, first + _write_levels(steps, Column(steps.shape, 0), methods), key=len)
+    """A row that hardly ever falls, such as of times, is coded as its differences."""
+    is_row = len(column.sides) == 1 and column.mantissa is None and not column.earlier
+    if is_row and methods.level != "fast" and len(whole) >= SHORT:
+        steps = np.diff(whole)
+        if 16 * np.count_nonzero(steps < 0) < np.count_nonzero(steps > 0):
+            coded = _write_levels(steps, Column(steps.shape, 0), methods)
+            return varints(DIFFERENCES, _folded(int(whole[0]))) + coded
+    return _write_levels(whole, column, methods)
 
 
 def _read_whole(fields: Fields, column: Column, methods: Methods, most: int = DIFFERENCES) -> np.ndarray:
@@ -158,16 +156,26 @@ def _write_levels(whole: np.ndarray, column: Column, methods: Methods, may_rank:
         step = max(int(np.gcd.reduce(keys)), 1)
         keys = keys // step
     top = int(keys.max())
-    if may_rank and methods.level != "fast" and top > 1 and len(keys) >= LEAST_COUNT:
-        levels, counts = np.unique(keys if column.holes is None else keys[~column.holes], return_counts=True)
-        if _are_sparse(levels, counts):
-            ranked = dataclasses.replace(column.as_integers(), top=len(levels) - 1)
-            table = _write_levels(
-                (levels * step).view(np.int64) + least, Column(levels.shape, 0), methods, False
-            )
-            return varints(RANKS, ranked.top) + table + methods.write(np.searchsorted(levels, keys), ranked)
-    column = dataclasses.replace(column, top=top, origin=least)
-    return varints(STEPS, top, step, _folded(least)) + methods.write(keys.view(np.int64), column)
+
+    def as_steps() -> bytes:
+        stepped = dataclasses.replace(column, top=top, origin=least)
+        return varints(STEPS, top, step, _folded(least)) + methods.write(keys.view(np.int64), stepped)
+
+    def as_ranks() -> bytes:
+        ranked = dataclasses.replace(column.as_integers(), top=len(levels) - 1)
+        table = _write_levels((levels * step).view(np.int64) + least, Column(levels.shape, 0), methods, False)
+        return varints(RANKS, ranked.top) + table + methods.write(np.searchsorted(levels, keys), ranked)
+
+    if not may_rank or methods.level == "fast" or top < 2 or len(keys) < SHORT:
+        return as_steps()
+    levels, counts = np.unique(keys if column.holes is None else keys[~column.holes], return_counts=True)
+    if _are_sparse(levels, counts):
+        return as_ranks()
+    coded = as_steps()
+    # Where prediction gains little, a few levels with some far out are better counted by rank.
+    if 2 * len(levels) < top and 64 * len(levels) < len(keys) and counted_bytes(counts) < 1.05 * len(coded):
+        return min(coded, as_ranks(), key=len)
+    return coded
 
 
 def _folded(number: int) -> int:

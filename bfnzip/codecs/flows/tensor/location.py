@@ -13,10 +13,11 @@ from bfnzip.codecs.flows.tensor.line import Line, line_of, value_of
 from bfnzip.codecs.flows.tensor.neighbours import CONSTANT, NORTH, TARGET, Taps
 from bfnzip.codecs.flows.tensor.ranges import Stream
 from bfnzip.codecs.flows.tensor.recall import u64
-from bfnzip.codecs.kernels import lean_kernel
+from bfnzip.codecs.kernels import kernel, lean_kernel
 from bfnzip.codecs.wire import Fields, varints
 
 EXPONENT_BIAS = 32
+DISTRUST = 0.25  # how much of a number's own error lessens its weight in the fits
 EDGE_KINDS = 16  # first, second, inner or last in a row; in the first row or not; in the first slab or not
 NO_EXAMPLES = np.empty((0, EXAMPLE), np.float32)
 STATE = np.dtype(
@@ -39,7 +40,7 @@ class Start(NamedTuple):
     @classmethod
     def of(cls, keys: np.ndarray, line: Line) -> "Start":
         key, count = commonest(sample(keys))
-        steps = np.sort(np.abs(np.diff([_value_of(line, key) for key in keys[:16].tolist()], append=0)))
+        steps = np.sort(np.abs(np.diff(_values_of(line, keys[:16]), append=0)))
         exponent = math.frexp(steps[len(steps) // 2])[1] + EXPONENT_BIAS
         return cls(int(keys[0]), key + 1 if count > 2 else 0, max(exponent, 0))
 
@@ -69,7 +70,8 @@ def _code(
     sides, count, line = column.sides, len(keys), line_of(column)
     margin, size = neighbours.margin(sides), math.ldexp(1, start.exponent - EXPONENT_BIAS) + LEAST
     values = np.zeros((1 + len(column.earlier), count + 2 * margin))
-    values[0, : margin + 1] = _value_of(line, start.first)
+    first, common = _values_of(line, np.array([start.first, max(start.commonest - 1, 0)]))
+    values[0, : margin + 1] = first
     for row, numbers in zip(values[1:], column.earlier, strict=True):
         row[margin:-margin] = numbers - numbers[0]
     past = Past(
@@ -86,20 +88,23 @@ def _code(
     seen, slots = state["evidence"], state["base"]
     seen["sizes"], seen["shares"] = size, evidence.FIRST_SHARES
     seen["near"], seen["axes"] = neighbours.near(sides), len(sides)
-    slots["candidates"][0, COMMONEST] = start.commonest - 1
-    slots["values"][0, COMMONEST] = _value_of(line, max(start.commonest - 1, 0))
-    # Few numbers cannot settle many weights.
-    terms = fit.BLOCK * (1 + sum(count > enough for enough in (300, 2000, 8000)))
+    slots["candidates"][0, COMMONEST], slots["values"][0, COMMONEST] = start.commonest - 1, common
+    # Few numbers cannot settle many weights, and in a plane the last block of them gains nothing.
+    terms = fit.BLOCK * (1 + (count > 300) + (count > 2000) + (count > 8000 and len(sides) != 2))
     taps = neighbours.taps(sides, len(column.earlier), values.shape[1], terms)
     fits = np.zeros(EDGE_KINDS if len(sides) > 1 else 1, fit.FIT)
+    fits["idle"] = len(sides) > 1  # only sound and the like change fast enough to need every batch
     rows = sides[-2] if len(sides) > 1 else 0
     _walk(stream, line, past, taps, state, fits, network.new_network(design, count), margin, rows, examples)
     return past.keys[margin:]
 
 
-@lean_kernel
-def _value_of(line: Line, key: int) -> float:
-    return value_of(line, key)
+@kernel
+def _values_of(line: Line, keys: np.ndarray) -> np.ndarray:
+    values = np.empty(len(keys))
+    for i, key in enumerate(keys):
+        values[i] = value_of(line, key)
+    return values
 
 
 @lean_kernel
@@ -165,5 +170,5 @@ def _walk(
         network.learn(net, tables, slots.mass, slots.truth, seen.seen)
         evidence.learn(seen, slots, past, i, x, value - location, scale)
         terms[TARGET] = value - origin
-        weight = 1 / (scale + abs(value - location) / 4)
+        weight = 1 / (scale + abs(value - location) * DISTRUST)
         fit.learn(fits[u64(edge)], terms, len(taps.to), steady, apart, weight, state.work)

@@ -10,12 +10,13 @@ import numpy as np
 
 from bfnzip.codecs.flows.tensor import planes
 from bfnzip.codecs.flows.tensor.design import Design
-from bfnzip.codecs.flows.tensor.keys import MOST_BINADES, WIDEST, Column, log2, sample
+from bfnzip.codecs.flows.tensor.keys import MOST_BINADES, SHORT, WIDEST, Column, counted_bytes, sample
 from bfnzip.codecs.wire import Fields, sized, varints
 from bfnzip.errors import ArchiveError
 
 PLANES, LOCATION, LOCATION_OF_KEYS, SYMBOLS = range(4)
 FEW_KEYS, SOME_KEYS = 4, 256
+FEW_BYTES = 16  # no model saves anything on fewer
 LEAST_TRIAL, TRIAL_SHARE = 4096, 16
 
 
@@ -28,14 +29,15 @@ class Methods:
         if not column.top:
             return b""
         best = varints(PLANES) + planes.encode(keys, column, "fast")
-        if self.level == "fast":
+        if self.level == "fast" or len(best) < FEW_BYTES:
             return sized(best)
         if column.top < WIDEST:
             if column.top >= FEW_KEYS or self.level == "best":
                 best = self._smaller(best, self.location_method(keys, column), keys, column)
             if self.level == "best" or self._symbols_promise(keys, column, len(best)):
                 best = self._smaller(best, SYMBOLS, keys, column)
-        if best[0] == PLANES and 2 * len(best) * 8 < len(keys) * column.top.bit_length():
+        # zstd's higher levels gain only where it finds long repeats.
+        if best[0] == PLANES and len(keys) >= SHORT and 16 * len(best) < len(keys) * column.top.bit_length():
             best = min(best, varints(PLANES) + planes.encode(keys, column, self.level), key=len)
         return sized(best)
 
@@ -86,7 +88,7 @@ class Methods:
             return LOCATION_OF_KEYS
         some = np.sort(sample(keys))
         is_wide = column.origin >= 0 and some[-len(some) // 8] - some[len(some) // 8] > 2 << column.mantissa
-        wins = is_wide and self._wins_trial(LOCATION_OF_KEYS, LOCATION, keys, column)
+        wins = is_wide and len(keys) >= SHORT and self._wins_trial(LOCATION_OF_KEYS, LOCATION, keys, column)
         return LOCATION_OF_KEYS if wins else LOCATION
 
     def _symbols_promise(self, keys: np.ndarray, column: Column, to_beat: int) -> bool:
@@ -94,11 +96,11 @@ class Methods:
 
         if column.top < FEW_KEYS:
             return True
+        if len(keys) < SHORT:
+            return column.top < len(keys) // 4
         raw = raw_bits(column.top)
         counts = np.bincount((keys if column.holes is None else keys[~column.holes]) >> raw)
-        counts = counts[counts > 0]
-        # What counting alone would take, with a byte for each key that has to be learned.
-        counted = int(counts @ (256 * raw + log2(counts.sum()) - log2(counts))) // 2048 + len(counts)
+        counted = counted_bytes(counts[counts > 0]) + raw * int(counts.sum()) // 8
         if counted < to_beat:
             return True
         is_near = column.top < SOME_KEYS or (column.mantissa is None and not raw and counted < 1.1 * to_beat)

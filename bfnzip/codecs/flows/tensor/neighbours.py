@@ -57,6 +57,7 @@ class Taps(NamedTuple):
     others: np.ndarray  # rows of j, moving and anchor
 
 
+@functools.lru_cache(256)
 def taps(sides: tuple[int, ...], earlier: int, span: int, terms: int) -> Taps:
     """The most telling first. Each of the `earlier` columns lies another `span` further on."""
     back = nearest(sides)

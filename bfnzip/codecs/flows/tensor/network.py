@@ -15,7 +15,8 @@ from bfnzip.codecs.simd import LANES, Vector, clamp, load, splat, spread, sqrt, 
 PATTERNS = 256
 MOST_KEY_ROWS = 4096
 ROW_RATE, LEAST_ROW_RATE = 0.25, 0.001
-SETTLING, PERIOD = 32_768, 3  # after so many numbers, the layer learns from one in this many, to save time
+SETTLING = 32_768  # after so many numbers, the layer learns from only one in four, to save time
+GOLDEN = 0x9E3779B9  # 2^32 over the golden ratio, which picks them so that no period in the data is missed
 
 
 class Network(NamedTuple):
@@ -69,7 +70,7 @@ def learn(network: Network, rows: tuple[int, int], mass: np.ndarray, truth: np.n
     true_left, true_right = left * load(truth, (0,)), right * load(truth, (LANES,))
     whole, true = f32(1) / total(left + right), f32(1) / (total(true_left + true_right) + f32(1e-30))
     left, right = true_left * true - left * whole, true_right * true - right * whole
-    if seen < SETTLING or seen % PERIOD == 0:
+    if seen < SETTLING or seen * GOLDEN >> 30 & 3 == 0:
         hidden, second, power = network.hidden, network.second, splat(0)
         for start in range(0, len(hidden), LANES):
             power += load(hidden, (start,)) * load(hidden, (start,))
