@@ -1,6 +1,5 @@
 """The BFNs' real bits beside their bounds and the paper's figures."""
 
-import io
 import math
 import struct
 from collections.abc import Callable
@@ -10,15 +9,13 @@ from pathlib import Path
 import click
 import numpy as np
 
+from bench.bits_back import beside_bound
 from bench.measure import print_table, through_command
 from bench.peers import PEERS
 from bfnzip.codecs import alphabet
-from bfnzip.codecs.bfn import codec
-from bfnzip.codecs.bfn.plan import plans
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.compressor import store, stream
-from bfnzip.compressor.options import DecompressOptions
+from bfnzip.compressor import store
 from bfnzip.training import bfn_study, datasets
 from bfnzip.training.studies import Figure
 
@@ -71,30 +68,25 @@ SUBJECTS = [
 
 def overview(subject: Subject, model: Model, items: np.ndarray) -> None:
     batches = subject.overview(items)
+    units = sum(batch.size if items.ndim == 1 else len(batch) for batch in batches)
     rows = (
-        [steps or "continuous", paper, subject.show(bfn_study.bound(model, batches, Job(steps=steps), 8, 0))]
+        [
+            steps or "continuous",
+            paper,
+            subject.show(bfn_study.bound(model, batches, units, Job(steps=steps), 8, 0)),
+        ]
         for steps, paper in subject.paper.items()
         if steps in (100, None)
     )
     print_table(f"{subject.name}: bounds on the test data, {subject.unit}", ["steps", "paper", "bound"], rows)
 
 
-def real_bits(subject: Subject, model: Model, items: np.ndarray, chosen: tuple[int, ...]) -> None:
+def real_bits(subject: Subject, items: np.ndarray, chosen: tuple[int, ...]) -> None:
     def row(steps: int) -> list[object]:
-        count, kind = subject.counts[steps], model.built(codec.domain)
+        count = subject.counts[steps]
         content = subject.as_file(items[:count])
-        archives: list[bytes] = []
-        options = ("--model", subject.name, "--steps", str(steps))
-        result, _ = through_command([content], *options, keep=archives.append)
-        (parsed,) = stream.parse(io.BytesIO(archives[0]).read, DecompressOptions())
-        (plan,) = (
-            plan for group in parsed.block.groups if group.codec == "bfn" for plan in plans(group.data)
-        )
-        # The bound is taken on the very rounds that were coded, since context ends with a round.
-        ends = np.cumsum([plan.head, *(size for size, repeats in plan.runs for _ in range(repeats))])
-        batches = [kind.batch(stretch) for stretch in np.split(items, ends)[1:-1]]
-        bound = bfn_study.bound(model, batches, Job(steps=steps), 2 * min(steps, 25), 0)
-        net, size = (8 * math.log(2) * n for n in (plan.net_bytes / plan.coded, result.size / count))
+        result, coded, bound = beside_bound(content, subject.name, steps)
+        net, size = (8 * math.log(2) * n for n in (coded.net_bytes / coded.coded_items, result.size / count))
         return [
             steps,
             count,
@@ -103,7 +95,7 @@ def real_bits(subject: Subject, model: Model, items: np.ndarray, chosen: tuple[i
             f"{net * subject.per_nat:.3f} ({net / bound.nats - 1:+.1%})",
             f"{size * subject.per_nat:.3f}",
             result.size,
-            f"{plan.coded / count:.1%}",
+            f"{coded.share:.1%}",
             *(f"{len(content) / seconds.wall / 1000:.1f}" for seconds in (result.encode, result.decode)),
         ]
 
@@ -143,7 +135,7 @@ def main(data: Path, names: tuple[str, ...], steps: tuple[int, ...]) -> None:
     for subject in SUBJECTS:
         if subject.name in (names or [subject.name]):
             model, items = store.shipped(subject.name), subject.read(data)
-            real_bits(subject, model, items, steps)
+            real_bits(subject, items, steps)
             if not steps:
                 overview(subject, model, items)
                 peers(subject, items)

@@ -79,11 +79,18 @@ def deep(data: Path) -> Iterator[tuple[str, list[np.ndarray]]]:
     yield "16-bit RGB: photos-test, halved", [(photo * 65535).round().astype(np.uint16) for photo in halved]
 
 
-def cifar10(data: Path) -> None:
+def cifar10_test(data: Path) -> np.ndarray:
     mosaic = load(datasets.find(data, "test-10000.webp"))
-    images = mosaic.reshape(100, 32, 100, 32, 3).swapaxes(1, 2).reshape(-1, 32, 32, 3)
-    idx = np.array([0x804, *images.shape], ">u4").tobytes() + images.tobytes()
-    size = through_command([idx], "--model", "cifar10-flow")[0].size
+    return mosaic.reshape(100, 32, 100, 32, 3).swapaxes(1, 2).reshape(-1, 32, 32, 3)
+
+
+def idx(images: np.ndarray) -> bytes:
+    return np.array([0x804, *images.shape], ">u4").tobytes() + images.tobytes()
+
+
+def cifar10(data: Path) -> None:
+    images = cifar10_test(data)
+    size = through_command([idx(images)], "--model", "cifar10-flow")[0].size
     rows = [["cifar10-flow", size, f"{8 * size / images.size:.3f}"]]
     print_table("CIFAR-10 test set as one idx file", ["", "bytes", "bits a dimension"], rows)
 

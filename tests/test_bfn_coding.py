@@ -18,17 +18,17 @@ from bfnzip.codecs.coder import Stack
 
 def chain_for(prior, steps):
     evidence = np.log(prior, dtype=np.float32)
-    receiver = DiscreteReceiver(len(prior), lambda theta, progress: np.zeros_like(theta) + evidence)
-    return Chain(receiver, (1.5 * np.linspace(0, 1, steps + 1) ** 2).tolist())
+    receiver = DiscreteReceiver(len(prior), steps, lambda theta, progress: np.zeros_like(theta) + evidence)
+    return receiver, Chain((1.5 * np.linspace(0, 1, steps + 1) ** 2).tolist(), variance=len(prior))
 
 
-def push_and_pop(chain, x, lent):
+def push_and_pop(receiver, chain, x, lent):
     """Checks that the data and the borrowed bits both come back, and gives the net bits."""
     stack = Stack(as_stack(lent))
     before = stack.bits
-    chain.encode(stack, x, 7, bool)
+    chain.encode(stack, receiver, x, 7, bool)
     net, stack = stack.bits - before, Stack(stack.to_bytes())
-    assert np.array_equal(chain.decode(stack, np.zeros_like(x), 7, bool), x)
+    assert np.array_equal(chain.decode(stack, receiver, np.zeros_like(x), 7, bool), x)
     assert stack.to_bytes() == as_stack(lent)
     return net
 
@@ -37,14 +37,14 @@ def push_and_pop(chain, x, lent):
 def test_the_chain_is_undone_whatever_it_borrows(classes, steps, count, lent, seed):
     rng = np.random.default_rng(seed)
     chain = chain_for(rng.dirichlet(np.ones(classes)), steps)
-    push_and_pop(chain, rng.integers(classes, size=count, dtype=np.uint8), lent)
+    push_and_pop(*chain, rng.integers(classes, size=count, dtype=np.uint8), lent)
 
 
 @pytest.mark.parametrize("steps", [1, 10, 25])
 def test_the_exact_posterior_codes_at_the_entropy(steps):
     rng, prior = np.random.default_rng(0), np.array([0.6, 0.3, 0.1])
-    x, chain = rng.choice(3, 20_000, p=prior).astype(np.uint8), chain_for(prior, steps)
-    net = push_and_pop(chain, x, rng.bytes(int(chain.loan * 3 * len(x) / 7)))
+    x, (receiver, chain) = rng.choice(3, 20_000, p=prior).astype(np.uint8), chain_for(prior, steps)
+    net = push_and_pop(receiver, chain, x, rng.bytes(int(chain.loan * 3 * len(x) / 7)))
     assert net == pytest.approx(-np.log2(prior[x]).sum(), rel=0.01)
 
 
@@ -52,7 +52,8 @@ def test_thousands_of_draws_a_variable_waste_next_to_nothing():
     rng, prior = np.random.default_rng(0), np.full(27, 1 / 27)
     stack, x = Stack(as_stack(rng.bytes(100_000))), rng.integers(27, size=2000, dtype=np.uint8)
     before = stack.bits
-    chain_for(prior, 100).encode(stack, x, 7, bool)
+    receiver, chain = chain_for(prior, 100)
+    chain.encode(stack, receiver, x, 7, bool)
     assert (stack.bits - before) / len(x) == pytest.approx(np.log2(27), abs=0.03)
 
 

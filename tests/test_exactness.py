@@ -9,6 +9,7 @@ import pytest
 import torch
 from helpers import OTHER_MACHINE, npy, photo, text8
 from test_bfn_coding import digits
+from test_geobfn import ethanols, xyz
 
 import bfnzip
 from bfnzip.codecs import exact, kernels
@@ -18,6 +19,8 @@ from bfnzip.codecs.layers import exact_form
 CASES = {
     "text8-bfn": (text8(2500), 3),
     "mnist-bfn": (npy(digits(100)), 3),
+    "photo-bfn": (npy(photo(96, 128, 3)), 3),
+    "qm9-bfn": (xyz(ethanols(6)), 3),
     "text8-flow": (text8(600), None),
     "text8-bipartite": (text8(3000), None),
     "image-fast": (npy(photo(40, 50, 3, 16)), None),

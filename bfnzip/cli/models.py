@@ -1,5 +1,6 @@
 """models, evaluate and sample. Each imports torch only once it runs."""
 
+import importlib.util
 import io
 import math
 import time
@@ -12,6 +13,7 @@ from bfnzip.cli import common
 from bfnzip.cli.common import progress_bar, say
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import to_bytes
 from bfnzip.codecs.pixels import Pixels
 from bfnzip.compressor import files, groups, store, stream
 from bfnzip.compressor.options import CompressOptions
@@ -46,7 +48,9 @@ def models(name: str | None) -> None:
 @click.option(
     "--passes", type=click.IntRange(2), default=16, show_default=True, help="Draws for each BFN bound."
 )
+@click.option("--plot", type=common.FILE, help="Draw a BFN's cost against time, and its view, in this PNG.")
 @seed_option
+@common.force_option
 @common.quiet_option
 @common.jobs_option
 @common.device_option
@@ -55,25 +59,39 @@ def evaluate(
     model_name: str,
     steps: int | None,
     passes: int,
+    plot: Path | None,
     seed: int,
+    force: bool,
     quiet: bool,
     jobs: int | None,
     device: str,
 ) -> None:
     """Print a model's losses on FILE: bounds and likelihoods, not file sizes."""
     model, study = _study(model_name, "evaluate", device)
+    if plot:
+        if study_of(model, "plot") is None:
+            raise InputError(f"--plot applies only to BFNs, and {model.name} is not one")
+        if importlib.util.find_spec("matplotlib") is None:
+            raise InputError("--plot needs: pip install 'bfnzip[plot]'")
+        if plot.exists() and name != "-" and plot.samefile(name):
+            raise InputError(f"{plot} is the input")
+        files.check_free(plot, force)
     with files.open_source(name) as file:
         parts = stream.parts_for(Source(file.read), CompressOptions(model=model_name))
     with progress_bar(name, 100, quiet, "%") as advance:
-        figures = study.evaluate(
-            model, parts, Job(steps=steps, device=device, progress=advance, weight=100), passes, seed
-        )
+        job = Job(steps=steps, device=device, progress=advance, weight=100)
+        figures = study.evaluate(model, parts, job, passes, seed)
     click.echo("\n".join(map(str, figures)))
+    if plot:
+        with files.atomic_output(plot, force) as file:
+            file.write(study.plot(model, parts, figures, job, seed))
 
 
 @click.command()
 @click.option("--model", "model_name", metavar="NAME|PATH", required=True)
-@click.option("-n", "--count", type=click.IntRange(1, 1024), help="How many images or lines of text.")
+@click.option(
+    "-n", "--count", type=click.IntRange(1, 1024), help="How many images, lines of text or molecules."
+)
 @click.option(
     "-o", "--output", type=common.FILE, help="Write here. Images go to a PNG grid, so they need it."
 )
@@ -94,18 +112,18 @@ def sample(
     jobs: int | None,
     device: str,
 ) -> None:
-    """Draw new text or images from a model."""
+    """Draw new text, images or molecules from a model."""
     model, study = _study(model_name, "sample", device)
     if output:
         files.check_free(output, force)
-    elif "alphabet" not in model.config:
+    elif not {"alphabet", "charges"} & model.config.keys():
         raise InputError("images need a file; name a PNG with -o")
     began = time.monotonic()
     with progress_bar(model.name, 100, quiet, "%") as advance:
         drawn = study.sample(
             model, count, Job(steps=steps, device=device, progress=advance, weight=100), seed
         )
-    content = drawn if isinstance(drawn, bytes) else _png_grid(drawn)
+    content = _png_grid(drawn) if isinstance(drawn, Pixels) else to_bytes(drawn)
     if output is None:
         click.echo(content, nl=False)
         return

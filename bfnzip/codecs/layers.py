@@ -5,6 +5,7 @@ Between layers a network may use only element-wise `+ - *`, `relu`, indexing and
 """
 
 import copy
+import functools
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -35,6 +36,13 @@ class Norm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.rms_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+
+
+class Total(nn.Module):
+    """The sum along a short axis."""
+
+    def forward(self, x: Tensor, axis: int) -> Tensor:
+        return x.sum(axis)
 
 
 class _ExactLinear(nn.Module):
@@ -68,6 +76,12 @@ class _ExactNorm(nn.Module):
         return x / exact.sqrt(exact.total(x * x) * (1 / x.shape[-1]) + NORM_EPSILON)
 
 
+class _ExactTotal(nn.Module):
+    def forward(self, x: Tensor, axis: int) -> Tensor:
+        first, *rest = x.unbind(axis)
+        return functools.reduce(Tensor.add_, rest, first.clone())
+
+
 def exact_form(network: Network) -> Network:
     """A frozen copy of `network`, on the same device, whose layers compute exactly."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
@@ -79,6 +93,8 @@ def exact_form(network: Network) -> Network:
                 setattr(parent, name, _ExactLinear(layer.weight, layer.bias))
             elif isinstance(layer, Norm):
                 setattr(parent, name, _ExactNorm())
+            elif isinstance(layer, Total):
+                setattr(parent, name, _ExactTotal())
     return network
 
 

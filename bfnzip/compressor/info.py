@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from bfnzip.codecs.bfn.plan import plans
+from bfnzip.codecs.bfn.plan import UNITS, plans
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import size_of
 from bfnzip.compressor import stream
@@ -13,16 +13,26 @@ from bfnzip.compressor.options import DecompressOptions
 
 @dataclass
 class BitsBack:
-    """Items are characters or images. `net_bytes` is what the coded ones added, and is not a file size."""
+    """Items are characters, images, tiles or molecules. `net_bytes` is what the coded ones added.
+
+    It is not a file size. `coded_units` counts what they hold, in the `unit` that rates are quoted for.
+    """
 
     steps: int
+    unit: str
     items: int = 0
     coded_items: int = 0
+    coded_units: int = 0
     net_bytes: int = 0
 
     @property
     def share(self) -> float:
         return self.coded_items / max(self.items, 1)
+
+    @property
+    def net_rate(self) -> float:
+        """In bits a unit."""
+        return 8 * self.net_bytes / max(self.coded_units, 1)
 
 
 @dataclass
@@ -51,16 +61,21 @@ class Info:
         for group, shapes in zip(block.groups, block.members, strict=True):
             key = (group.codec, group.model_id.hex() or None)
             coding = next((c for c in self.codings if (c.codec, c.model_id) == key), None)
+            model = group.find_model(given)
             if coding is None:
-                model = group.find_model(given)
                 self.codings.append(coding := Coding(group.codec, model.name if model else None, key[1]))
             coding.input_bytes += sum(map(size_of, shapes))
             coding.output_bytes += len(group.data)
             for plan in plans(group.data) if group.codec == "bfn" else ():
-                coding.bits_back = totals = coding.bits_back or BitsBack(plan.steps)
+                coding.bits_back = totals = coding.bits_back or BitsBack(plan.steps, _unit(model))
                 totals.items += plan.head + plan.coded + plan.tail
                 totals.coded_items += plan.coded
+                totals.coded_units += plan.units
                 totals.net_bytes += plan.net_bytes
+
+
+def _unit(model: Model | None) -> str:
+    return UNITS.get(str(model and model.config.get("family")), "unit")
 
 
 def inspect(read: Callable[[int], bytes]) -> Info:

@@ -1,17 +1,29 @@
 """The recipes of the discrete BFNs."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
+from bfnzip.codecs import alphabet
 from bfnzip.codecs.bfn.discrete import DiscreteBFN
+from bfnzip.codecs.model import Model
+from bfnzip.codecs.parts import Part
+from bfnzip.codecs.pixels import Pixels
+from bfnzip.errors import InputError
 from bfnzip.training import datasets
 from bfnzip.training.recipe import Loss, Preset, Recipe
 
 TEXT_LENGTH = 256
+ALPHABETS = (
+    datasets.TEXT8_ALPHABET,
+    "\t\n\r" + bytes(range(32, 127)).decode(),
+    bytes(range(256)).decode("latin-1"),
+)
 BLOCK_MATRICES = r".*blocks.*weight"
 
 
@@ -24,6 +36,23 @@ def spread(count: int, generator: Generator) -> Tensor:
 def crops(text: Tensor, count: int, length: int, generator: Generator) -> Tensor:
     starts = torch.randint(len(text) - length + 1, (count, 1), generator=generator, device=text.device)
     return text[starts + torch.arange(length, device=text.device)].long()
+
+
+def alphabet_for(parts: Sequence[Part], start: Model | None) -> str:
+    """That of `start`, or else the smallest of three that holds the text."""
+    if start and "alphabet" in start.config:
+        return start.config["alphabet"]
+    texts = [part for part in parts if isinstance(part, bytes)]
+    return next(
+        letters for letters in ALPHABETS if not any(alphabet.refusal(text, letters) for text in texts)
+    )
+
+
+def text_records(parts: Sequence[Part], letters: str) -> list[np.ndarray]:
+    bodies = [part[slice(*alphabet.body(part))] for part in parts if isinstance(part, bytes)]
+    if sum(map(len, bodies)) < TEXT_LENGTH:
+        raise InputError(f"training needs at least {TEXT_LENGTH} characters")
+    return [alphabet.to_classes(body, letters) for body in bodies]
 
 
 class DiscreteRecipe(Recipe):
@@ -49,6 +78,20 @@ class Text8(DiscreteRecipe):
     def read(self, folder: Path) -> list[np.ndarray]:
         return datasets.text8(folder)
 
+    def suited_to(self, parts: Sequence[Part], start: Model | None) -> Recipe:
+        letters = alphabet_for(parts, start)
+        # A message's weight grows with the number of classes, so the accuracy falls in step.
+        accuracy = self.config["schedule"]["final_accuracy"] * (self.config["classes"] / len(letters))
+        changes = {
+            "alphabet": letters,
+            "classes": len(letters),
+            "schedule": {**self.config["schedule"], "final_accuracy": accuracy},
+        }
+        return replace(self, config={**self.config, **changes})
+
+    def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        return text_records(parts, self.config["alphabet"])
+
     def draw(self, data: Tensor, count: int, generator: Generator) -> Tensor:
         return crops(data, count, TEXT_LENGTH, generator)[:, None]
 
@@ -56,6 +99,13 @@ class Text8(DiscreteRecipe):
 class BinarizedMnist(DiscreteRecipe):
     def read(self, folder: Path) -> list[np.ndarray]:
         return datasets.mnist(folder)
+
+    def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        return [
+            255 * part.samples.reshape(-1, *self.config["image"])
+            for part in parts
+            if isinstance(part, Pixels)
+        ]
 
     def draw(self, data: Tensor, count: int, generator: Generator) -> Tensor:
         gray = data[torch.randint(len(data), (count,), generator=generator, device=data.device)]
@@ -66,6 +116,7 @@ TEXT8_BFN = Text8(
     name="text8-bfn",
     codec="bfn",
     config={
+        "family": "text",
         "classes": 27,
         "alphabet": datasets.TEXT8_ALPHABET,
         "steps": 20,
@@ -82,6 +133,7 @@ MNIST_BFN = BinarizedMnist(
     name="mnist-bfn",
     codec="bfn",
     config={
+        "family": "two-valued",
         "classes": 2,
         "image": [28, 28],
         "steps": 100,

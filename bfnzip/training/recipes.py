@@ -3,6 +3,7 @@
 from bfnzip.training import (
     bfn_recipes,
     geobfn_recipes,
+    image_bfn_recipes,
     image_recipes,
     mix_recipe,
     molecule_recipes,
@@ -20,6 +21,7 @@ RECIPES: dict[str, Recipe] = {
         tensor_recipes,
         molecule_recipes,
         bfn_recipes,
+        image_bfn_recipes,
         geobfn_recipes,
     )
     for recipe in module.RECIPES

@@ -26,21 +26,34 @@ class Figure:
     nats: float
     error: float
     unit: str
+    curve: Sequence[float] = ()  # a BFN's cost for each unit of time, in equal stretches of time
+
+    @property
+    def measure(self) -> str:
+        return "nats" if self.unit == "image" else "bits"
+
+    @property
+    def scale(self) -> float:
+        return 1 if self.measure == "nats" else 1 / math.log(2)
 
     def __str__(self) -> str:
-        scale, measure = (1, "nats") if self.unit == "image" else (1 / math.log(2), "bits")
-        error = f" ± {self.error * scale:.4f}" if self.error else ""
-        return f"{self.name}: {self.nats * scale:.4f}{error} {measure} per {self.unit}"
+        error = f" ± {self.error * self.scale:.4f}" if self.error else ""
+        return f"{self.name}: {self.nats * self.scale:.4f}{error} {self.measure} per {self.unit}"
 
 
 class Study(Protocol):
-    """A module with one or both of these functions."""
+    """A module with some of these functions."""
 
     def evaluate(
         self, model: Model, parts: Sequence[Any], job: Job, passes: int, seed: int
     ) -> list[Figure]: ...
 
     def sample(self, model: Model, count: int | None, job: Job, seed: int) -> Part: ...
+
+    def plot(
+        self, model: Model, parts: Sequence[Any], figures: Sequence[Figure], job: Job, seed: int
+    ) -> bytes:
+        """A PNG of what `evaluate` found."""
 
 
 def study_of(model: Model, function: str) -> Study | None:

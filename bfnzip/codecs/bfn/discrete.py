@@ -84,9 +84,8 @@ class DiscreteBFN(nn.Module):
 
     def n_step_loss(self, x: Tensor, progress: Tensor, generator: Generator, steps: int) -> Tensor:
         """An estimate of L^n (section 6.11) from the step that holds `progress`, unbiased when uniform."""
-        done = (progress * steps).floor().clamp(max=steps - 1)
-        accuracy = self.schedule.beta((done + 1) / steps) - self.schedule.beta(done / steps)
-        log_output = self._guess(x, done / steps, generator)
+        start, accuracy = self.schedule.step(progress, steps)
+        log_output = self._guess(x, start, generator)
         y = sender(x, accuracy, self.classes, generator)
         # The mirror image of y is as likely, and averaging the two cancels most of the noise.
         mean = _per_item(accuracy, x)[..., None] * (self.classes * functional.one_hot(x, self.classes) - 1)

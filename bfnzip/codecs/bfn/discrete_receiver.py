@@ -20,15 +20,15 @@ class DiscreteReceiver:
     The state is the sum of y + alpha, which differs from the sum of y by a shift that softmax ignores.
     """
 
-    def __init__(self, classes: int, evidence: Callable[[np.ndarray, float], np.ndarray]) -> None:
-        self.classes, self.variance, self._evidence = classes, float(classes), evidence
+    def __init__(self, classes: int, steps: int, evidence: Callable[[np.ndarray, float], np.ndarray]) -> None:
+        self.classes, self.steps, self._evidence = classes, steps, evidence
 
     def signal(self, x: np.ndarray) -> np.ndarray:
-        return (x[..., None] == np.arange(self.classes)) * self.variance
+        return (x[None, ..., None] == np.arange(self.classes)) * float(self.classes)
 
     def receive(self, coder: Coder, before: np.ndarray, after: np.ndarray, step: Step) -> np.ndarray:
         """One class at a time: given those before it, class k's number is a mixture of two Gaussians."""
-        output = self._output(before, step.progress).T.copy()
+        output = self._output(before, (step.number - 1) / self.steps).T.copy()
         later = np.cumsum(output[::-1], 0)[::-1]  # the probability of class k or any after it
         earlier = np.zeros_like(output[0])  # that of those before it, times the likelihood of their numbers
         means = (before.reshape(-1, self.classes) / step.spacing).T.copy()
@@ -39,7 +39,7 @@ class DiscreteReceiver:
             posterior = output[k] / (earlier + later[k])
             points[k] = lattice.code_mixture(coder, points[k], means[k], deviation, shift, posterior)
             _weigh(earlier, output[k], points[k], means[k], step.spacing, gain)
-        return points.T.reshape(before.shape)
+        return points.T.reshape(after.shape)
 
     def reconstruct(self, coder: Coder, state: np.ndarray, x: np.ndarray) -> np.ndarray:
         return coder.code(self._output(state, 1), x.astype(np.int32).ravel()).reshape(x.shape)
@@ -58,13 +58,13 @@ def _weigh(
         total[i] += output[i] * kernels.exp(f32((points[i] - means[i]) * spacing - gain / 2))
 
 
-def chain_of(bfn: DiscreteBFN, steps: int, device: str) -> Chain:
-    """The chain that codes with `bfn`, whose network must be in exact form."""
+def receiver_of(bfn: DiscreteBFN, steps: int, device: str) -> tuple[DiscreteReceiver, Chain]:
+    """What codes with `bfn`, whose network must be in exact form."""
 
     def evidence(theta: np.ndarray, progress: float) -> np.ndarray:
-        with torch.inference_mode():
-            now = torch.full((1,), progress, dtype=torch.float32, device=device)
-            return bfn.evidence(torch.from_numpy(theta).to(device), now).cpu().numpy()
+        now = torch.full((1,), progress, dtype=torch.float32, device=device)
+        return bfn.evidence(torch.from_numpy(theta[0]).to(device), now).cpu().numpy()
 
-    betas = bfn.schedule.beta(torch.from_numpy(np.arange(steps + 1) / steps)).tolist()
-    return Chain(DiscreteReceiver(bfn.classes, evidence), betas)
+    return DiscreteReceiver(bfn.classes, steps, evidence), Chain(
+        bfn.schedule.betas(steps), variance=bfn.classes
+    )

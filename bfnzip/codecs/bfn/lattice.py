@@ -33,8 +33,14 @@ def code_mixture(
 ) -> np.ndarray:
     """Any points, under Gaussians that lie at `means + shift` with probability `weights`, else at `means`."""
     escape = table_width(deviation) + math.ceil(shift)
-    origins, symbols, tables = _mixtures(points, means, deviation, shift, weights, escape)
-    symbols = coder.code(tables, symbols)
+    origins, tables = _mixtures(means, deviation, shift, weights, escape)
+    return code_with_escape(coder, tables, points, origins)
+
+
+def code_with_escape(coder: Coder, tables: np.ndarray, points: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """Any int32 points. A table starts at its origin, and its last entry stands for all the others."""
+    escape = tables.shape[1] - 1
+    symbols = coder.code(tables, np.minimum((points - origins).view(np.uint32), escape).view(np.int32))
     coded = symbols + origins
     if symbols.max() == escape:
         far = symbols == escape
@@ -60,16 +66,15 @@ def _gaussians(means: np.ndarray, deviation: float, width: int) -> tuple[np.ndar
 
 @kernel
 def _mixtures(
-    points: np.ndarray, means: np.ndarray, deviation: float, shift: float, weights: np.ndarray, escape: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    origins, symbols = np.empty(len(means), np.int32), np.empty(len(means), np.int32)
+    means: np.ndarray, deviation: float, shift: float, weights: np.ndarray, escape: int
+) -> tuple[np.ndarray, np.ndarray]:
+    origins = np.empty(len(means), np.int32)
     tables, shares = (
         np.empty((len(means), escape + 1), np.float32),
         np.empty((len(means), escape + 1), np.float32),
     )
     for i in range(len(means)):
         origins[i] = min(max(np.floor(means[i] - REACH * deviation + 0.5), -(2.0**30)), 2.0**30)
-        symbols[i] = points[i] - origins[i] if 0 <= points[i] - origins[i] < escape else escape
         for j in range(escape + 1):
             tables[i, j], shares[i, j] = origins[i] + j - means[i], weights[i]
     flat, share, curvature = tables.ravel(), shares.ravel(), f32(-0.5 / (deviation * deviation))
@@ -78,4 +83,4 @@ def _mixtures(
         flat[j] = (f32(1) - share[j]) * exp(near * near * curvature) + share[j] * exp(far * far * curvature)
     for i in range(len(means)):
         tables[i, escape] = ESCAPE_MASS * deviation
-    return origins, symbols, tables
+    return origins, tables

@@ -10,11 +10,16 @@ from bfnzip.codecs.layers import Conv, Norm
 TIME_KNOTS = 12
 
 
+def time_ramps(t: Tensor) -> Tensor:
+    """Features of time that rise from 0 to 1 one after another."""
+    return (t[:, None] * TIME_KNOTS - torch.arange(TIME_KNOTS, device=t.device)).clamp(0, 1)
+
+
 class Block(nn.Module):
     def __init__(self, width: int, hidden: int, kernel: tuple[int, int], dilation: int) -> None:
         super().__init__()
         self.norm = Norm()
-        self.look = Conv(width, 2 * hidden, kernel, dilation)
+        self.look = Conv(width, 2 * hidden, kernel if dilation else (1, 1), dilation or 1)
         self.write = nn.Linear(hidden, width)
 
     def forward(self, x: Tensor, time: Tensor) -> Tensor:
@@ -26,6 +31,7 @@ class GridNetwork(nn.Module):
     """Gated dilated convolutions over square patches: (batch, height, width, inputs) to (..., outputs).
 
     `grid` is a fixed size in patches, each of which then learns its own bias; None takes any size.
+    `embed` is the first layer's kernel, if it differs. A block of dilation 0 sees only its own patch.
     """
 
     def __init__(
@@ -37,6 +43,7 @@ class GridNetwork(nn.Module):
         hidden: int,
         kernel: Sequence[int],
         dilations: Sequence[int],
+        embed: tuple[int, int] | None = None,
         patch: int = 1,
         grid: Sequence[int] | None = None,
     ) -> None:
@@ -45,7 +52,7 @@ class GridNetwork(nn.Module):
             raise ValueError("the network is too deep or reaches too far")
         window = (kernel[0], kernel[1])
         self.patch = patch
-        self.embed = Conv(inputs * patch**2, width, window)
+        self.embed = Conv(inputs * patch**2, width, embed or window)
         self.place = nn.Parameter(torch.zeros(*(grid or (1, 1)), width))
         self.time = nn.Linear(TIME_KNOTS, width * len(dilations))
         self.blocks = nn.ModuleList(Block(width, hidden, window, dilation) for dilation in dilations)
@@ -58,8 +65,7 @@ class GridNetwork(nn.Module):
         rows, columns, patch = height // self.patch, width // self.patch, self.patch
         x = self.embed(x.reshape(batch, rows, patch, columns, patch, -1).transpose(2, 3).flatten(3))
         x = x + self.place.to(x.dtype)
-        ramps = (t[:, None] * TIME_KNOTS - torch.arange(TIME_KNOTS, device=t.device)).clamp(0, 1)
-        times = self.time(ramps)[:, None, None].chunk(len(self.blocks), -1)
+        times = self.time(time_ramps(t))[:, None, None].chunk(len(self.blocks), -1)
         for block, time in zip(self.blocks, times, strict=True):
             x = block(x, time)
         x = self.read(self.norm(x))

@@ -7,17 +7,21 @@ from bfnzip.codecs.wire import Fields, sized, varints
 
 MAX_STEPS = 1000
 MAX_COUNT = 2**28
+# What each family of models quotes its costs for.
+UNITS = {"text": "character", "two-valued": "image", "image": "dimension", "molecule": "coordinate"}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Counts are of items: characters or images. The lender codes the first `head` and the last `tail`."""
+    """Counts are of a row's items. The lender codes the first `head` and the last `tail`."""
 
     steps: int
     head: int
     tail: int
+    units: int  # in the items between them
     borrowed: int  # the bytes of the lender's output
     runs: list[tuple[int, int]]  # items in a round, and how many such rounds follow each other
+    aside: bytes  # a direct codec's output for what is in no item
     stack: bytes
 
     @staticmethod
@@ -39,21 +43,22 @@ class Plan:
             self.steps,
             self.head,
             self.tail,
+            self.units,
             self.borrowed,
             len(self.runs),
             *itertools.chain(*self.runs),
         )
-        return varints(*numbers) + sized(self.stack)
+        return varints(*numbers) + sized(self.aside) + sized(self.stack)
 
     @classmethod
     def read(cls, fields: Fields) -> "Plan":
         steps = fields.number("the number of steps", 1, MAX_STEPS)
-        head, tail, borrowed = (fields.number("a count", 0, MAX_COUNT) for _ in range(3))
+        head, tail, units, borrowed = (fields.number("a count", 0, MAX_COUNT) for _ in range(4))
         runs = [
             (fields.number("a round's size", 1, MAX_COUNT), fields.number("a number of rounds", 1, MAX_COUNT))
             for _ in range(fields.number("a number of runs", 0, len(fields)))
         ]
-        return cls(steps, head, tail, borrowed, runs, fields.sized())
+        return cls(steps, head, tail, units, borrowed, runs, fields.sized(), fields.sized())
 
 
 def as_stack(data: bytes) -> bytes:
