@@ -87,10 +87,11 @@ def test_blocks_do_not_depend_on_jobs(three_blocks):
         varints(1, 2**40, 0),
         varints(2, 2**26, 2**26, 2**26, 3, 8, 0),
         varints(2, 1, 9, 9, 3, 2**20, 0),
+        varints(3, 0, 2, 2**14, 2**13, 0),
         varints(0, 1, 1) * 5000,
         varints(1, 9, 2) + store.shipped("text8-bfn").id + varints(2**30, 1, 0, 1, 0, 0),
     ],
-    ids=["bytes", "pixels", "depth", "nesting", "steps"],
+    ids=["bytes", "pixels", "depth", "array", "nesting", "steps"],
 )
 def test_huge_claims_are_refused_with_little_memory(payload):
     archive = with_payload(bfnzip.compress(b"x"), payload)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import examples, info, invoke, npy, photo, prose, round_trip, waves
 from PIL import Image
+from test_array_files import FILES
 
 import bfnzip
 from bfnzip.codecs.arrays import FLOAT64, Array
@@ -148,3 +149,14 @@ def test_each_kind_of_column_becomes_files():
     for name, (_, expected) in columns.items():
         source = "data" if name == "text" else "data/a.parquet"
         assert [file.read() for file in hugging_face.files_in(source, None, "train", name)] == expected
+
+
+def test_a_table_of_text_is_a_data_set():
+    Path("data/a.csv").write_text("level,place\n0.1,a\n0.25,b\n")
+    (file,) = hugging_face.files_in("data/a.csv", None, "train", "level")
+    assert np.load(file).tolist() == [0.1, 0.25]
+
+
+def test_a_folder_of_sounds_is_a_data_set():
+    Path("data/a.wav").write_bytes(sound := FILES["wav of 2 bytes"])
+    assert [file.read() for file in hugging_face.files_in("data", None, "train", "audio")] == [sound]

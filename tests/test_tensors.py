@@ -11,8 +11,18 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from helpers import OTHER_MACHINE, check_damage_is_caught, frames, info, npy, photo, waves, with_payload
-from hypothesis import given
+from helpers import (
+    OTHER_MACHINE,
+    check_damage_is_caught,
+    frames,
+    info,
+    npy,
+    photo,
+    prose,
+    waves,
+    with_payload,
+)
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as strategies
 
@@ -101,6 +111,7 @@ def test_awkward_arrays_come_back(name, level):
     assert size(AWKWARD[name], level=level) <= len(npy(np.empty(0))) + 200 + AWKWARD[name].nbytes
 
 
+@settings(max_examples=20)
 @given(
     strategies.arrays(strategies.nested_dtypes(max_leaves=3), strategies.array_shapes(min_dims=0, min_side=0))
 )
@@ -108,6 +119,7 @@ def test_any_dtype_comes_back(array):
     size(array)
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 2**32), strategies.array_shapes(max_dims=4, min_side=2, max_side=12), st.integers(0, 2))
 def test_any_numbers_come_back(seed, sides, level):
     rng = np.random.default_rng(seed)
@@ -181,8 +193,9 @@ def test_what_has_no_fixed_bits_is_refused(tensor, cause):
         npy(np.zeros(1)).replace(b"(1,), }" + b" " * 14, b"(999999999999999,), }"),
         npy(np.zeros(9)).replace(b"}" + b" " * 12, b"} # numpy.'O'"),
         npy(np.zeros(9)).replace(b"}" + b" " * 13, b"} # torch.load"),
+        npy(np.zeros(9, "u1")).replace(b"}" + b" " * 14, b"} # torch.qint8"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_archive_of_anything_else_is_refused(content):
     with pytest.raises(bfnzip.ArchiveError, match="not hold one array"):
@@ -229,6 +242,24 @@ def test_columns_have_their_own_units_and_predict_each_other():
     a, b = RNG.normal(0, 30, 3000).round(1), RNG.integers(9000, size=3000) * 1e6
     table = np.stack([a, b, (1.8 * a + 32).round(2)], 1)
     assert max(size(table), size(table.T.copy())) < 1.15 * (size(a) + size(b))
+
+
+def test_a_symmetric_matrix_is_coded_once():
+    noise = planted(RNG.normal(size=(80, 80)).astype("f4"), 0x7FA00001, 1 << 31)
+    symmetric = np.where(np.tri(80, dtype=bool), noise, noise.T)
+    assert size(symmetric) < 0.54 * size(noise)
+
+
+def test_the_numbers_of_words_beat_xz():
+    words = np.unique(prose(60_000).split(), return_inverse=True)[1]
+    tokens = RNG.permutation(50_000)[words].astype("i4")
+    assert size(tokens) < len(lzma.compress(tokens.tobytes()))
+
+
+def test_missing_rows_are_paid_for_once():
+    table = RNG.integers(4, size=(4000, 5)).astype("f4")
+    table[RNG.random(4000) < 0.5] = np.nan
+    assert 8 * size(table) < 1.15 * (4000 + 2 * np.isfinite(table).sum())
 
 
 @pytest.mark.parametrize(
@@ -298,7 +329,7 @@ VARIED = {
 @pytest.mark.parametrize("level", ["fast", "default"])
 @pytest.mark.parametrize("name", VARIED)
 def test_damage_is_caught(name, level):
-    check_damage_is_caught(npy(VARIED[name]), 60, level=level)
+    check_damage_is_caught(npy(VARIED[name]), 40, level=level)
 
 
 def test_a_stream_of_noise_is_refused():

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bfnzip.codecs.wire import Fields, varints
+from bfnzip.errors import ArchiveError
 
 MOST_AXES = 8
-TABLE_COLUMNS = 64  # the most that a table has; it also has this many rows for each
-CHANNELS = 4
+LARGEST = 2**26  # bytes
+TABLE_COLUMNS, CHANNELS = 64, 4  # the most that there are
+ROWS_A_COLUMN = 32  # the least that a table has, counting at least CHANNELS columns
 
 
 class Kind(NamedTuple):
@@ -38,7 +40,8 @@ def column_axis(sides: tuple[int, ...]) -> int | None:
     """The axis, if any, that is so short that it must list unlike things: channels, or a table's columns."""
     for axis in (len(sides) - 1, 0):
         most = TABLE_COLUMNS if len(sides) == 2 else CHANNELS
-        if 1 < sides[axis] <= most and math.prod(sides) >= TABLE_COLUMNS * sides[axis] ** 2:
+        columns = sides[axis]
+        if 1 < columns <= most and math.prod(sides) // columns >= ROWS_A_COLUMN * max(columns, CHANNELS):
             return axis
     return None
 
@@ -58,7 +61,10 @@ class ArrayShape(NamedTuple):
     def read(cls, fields: Fields) -> "ArrayShape":
         kind = KINDS[fields.number("a type of number", 0, len(KINDS) - 1)]
         axes = fields.number("an array's axes", 1, MOST_AXES)
-        return cls(kind, tuple(fields.number("an array's side", 1, 2**28) for _ in range(axes)))
+        shape = cls(kind, tuple(fields.number("an array's side", 1, LARGEST) for _ in range(axes)))
+        if shape.size > LARGEST:
+            raise ArchiveError(f"damaged archive: an array is over the limit of {LARGEST:,} bytes")
+        return shape
 
     def filled(self, data: bytes) -> "Array":
         return Array(np.frombuffer(data, self.kind.dtype).reshape(self.sides), self.kind)

@@ -52,7 +52,7 @@ def decode_tensor(archive: bytes, **options: Any) -> Any:
             raise ValueError("its length does not fit its shape")
         array = np.ndarray(header.shape, header.dtype, content, size, order="F" if header.fortran else "C")
         return _restored(array, header.note)
-    except (SyntaxError, TypeError, ValueError) as error:
+    except (RuntimeError, SyntaxError, TypeError, ValueError) as error:
         raise ArchiveError(f"the archive does not hold one array: {error}") from error
 
 
@@ -118,8 +118,9 @@ def _restored(array: np.ndarray, note: str) -> Any:
         raise InputError(f"the array is of the type {note}, which needs: pip install {library}") from error
     if library == TORCH and not name:
         return module.from_numpy(array)
-    dtype = np.dtype(ast.literal_eval(name)) if library == NUMPY else vars(module).get(name)
-    if library == TORCH and isinstance(dtype, module.dtype) and dtype.itemsize == array.itemsize:
+    dtype: Any = np.dtype(ast.literal_eval(name)) if library == NUMPY else vars(module).get(name)
+    is_plain = library == TORCH and isinstance(dtype, module.dtype) and not name.startswith("q")
+    if is_plain and dtype.itemsize == array.itemsize:  # a view as a quantised type would crash torch
         return module.from_numpy(array.view(f"u{array.itemsize}")).view(dtype)
     if library == TORCH or dtype is None or np.dtype(dtype).itemsize != array.itemsize:
         raise ValueError(f"the type {note} is unknown, or of another size")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from PIL import Image
 
 from bfnzip.errors import BfnzipError, InputError
 
@@ -40,13 +41,14 @@ def files_in(name: str, subset: str | None, split: str, column: str | None) -> I
             (column,) = wanted
         if column not in features:
             raise InputError(f"choose a column of {name} with --column: {', '.join(features)}")
-        rows, feature = rows.select_columns(column).with_format(None), features[column]
-        if isinstance(feature, datasets.Audio):
-            rows = rows.cast_column(column, datasets.Audio(decode=False))
+        # As Arrow, sounds stay files, and numbers keep their type.
+        rows, feature = rows.select_columns(column).with_format("arrow"), features[column]
         while hasattr(feature, "feature"):  # a list
             feature = feature.feature
+        if isinstance(feature, dict):
+            raise InputError(f"the column {column} of {name} holds records; flatten the data set first")
         for batch in rows.iter(1 if isinstance(feature, datasets.Image | datasets.Audio) else ROWS):
-            values = [value for value in batch[column] if value is not None]
+            values = [value for value in batch[column].to_pylist() if value is not None]
             yield from map(io.BytesIO, _contents(values, feature, os.path.exists(name)) if values else ())
     except BfnzipError:
         raise
@@ -63,15 +65,25 @@ def _contents(values: list[Any], feature: Any, is_local: bool) -> list[bytes]:
         if sum(map(len, texts)) >= LONG * len(texts):
             return texts
         return [b"".join(text.removesuffix(b"\n") + b"\n" for text in texts)]
-    if isinstance(
-        first, dict
-    ):  # a sound file. A data set from elsewhere may not name a file of this machine.
-        return [first["bytes"] or (Path(first["path"]).read_bytes() if is_local else b"")]
-    if hasattr(first, "getbands"):  # an image
-        return [_npy(np.asarray(first.convert() if first.mode == "P" else first))]
+    if isinstance(first, dict):  # an image or a sound
+        # A data set from elsewhere may not name a file of this machine.
+        if first["bytes"] is None and not (is_local or first["path"].startswith("hf://")):
+            raise InputError(f"the data set refers to {first['path']}, which is outside it")
+        content = first["bytes"] or _read(first["path"])
+        if not hasattr(feature, "mode"):
+            return [content]
+        image = Image.open(io.BytesIO(content))
+        return [_npy(np.asarray(image.convert() if image.mode == "P" else image))]
     arrays = [np.asarray(value, feature.dtype) for value in values]
     is_table = len({array.shape for array in arrays}) == 1 and arrays[0].size < LONG
     return [_npy(np.stack(arrays))] if is_table else list(map(_npy, arrays))
+
+
+def _read(path: str) -> bytes:
+    from datasets.utils.file_utils import xopen
+
+    with xopen(path, "rb") as file:
+        return file.read()
 
 
 def _npy(array: np.ndarray) -> bytes:

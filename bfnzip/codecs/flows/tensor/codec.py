@@ -10,6 +10,7 @@ import numpy as np
 from bfnzip.codecs.arrays import Array, ArrayShape, column_axis
 from bfnzip.codecs.flows.tensor import lattice
 from bfnzip.codecs.flows.tensor.design import design_of
+from bfnzip.codecs.flows.tensor.lattice import Earlier
 from bfnzip.codecs.flows.tensor.methods import Methods
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
@@ -17,6 +18,7 @@ from bfnzip.codecs.wire import Fields, sized
 
 LONGEST_ALONE = 2**18  # numbers
 LONGEST_PAIR = 2**21
+LEAST_SQUARE = 16
 EARLIER = 6  # columns that one is predicted from
 T = TypeVar("T")
 
@@ -26,16 +28,24 @@ def refusal(part: Array, model: Model) -> str | None:
 
 
 def encode(parts: Sequence[Array], model: Model, job: Job) -> bytes:
+    mirrored = [_is_symmetric(part.values) for part in parts]
+    flags = bytes(flag for flag, part in zip(mirrored, parts, strict=True) if _is_square(part.values.shape))
+    parts = [
+        replace(p, values=np.triu(p.values)) if flag else p for flag, p in zip(mirrored, parts, strict=True)
+    ]
     methods, pieces = Methods(model.built(design_of), job.level), chunks(parts)
     *coded, last = _each(pieces, lambda number: write_chunk(pieces[number], methods), job)
-    return b"".join([*map(sized, coded), last])
+    return b"".join([flags, *map(sized, coded), last])
 
 
 def decode(data: bytes, shapes: Sequence[ArrayShape], model: Model, job: Job) -> list[Array]:
     parts = [Array(np.empty(shape.sides, shape.kind.dtype), shape.kind) for shape in shapes]
     methods, pieces, fields = Methods(model.built(design_of)), chunks(parts), Fields(data)
+    mirrored = [part for part in parts if _is_square(part.values.shape) and fields.number("a symmetry", 0, 1)]
     coded = [fields.sized() for _ in pieces[:-1]] + [fields.rest()]
     _each(pieces, lambda number: _read_chunk(Fields(coded[number]), pieces[number], methods), job)
+    for part in mirrored:
+        np.copyto(part.values, part.values.T, where=np.tri(len(part.values), k=-1, dtype=bool))
     return parts
 
 
@@ -52,7 +62,7 @@ def chunks(parts: Sequence[Array]) -> list[Array]:
 def write_chunk(chunk: Array, methods: Methods) -> bytes:
     coded = []
 
-    def write(values: np.ndarray, earlier: Sequence[np.ndarray]) -> np.ndarray:
+    def write(values: np.ndarray, earlier: Sequence[Earlier]) -> np.ndarray:
         data, mask = lattice.write(values, chunk.kind, earlier, methods)
         coded.append(data)
         return mask
@@ -62,23 +72,33 @@ def write_chunk(chunk: Array, methods: Methods) -> bytes:
 
 
 def _read_chunk(fields: Fields, chunk: Array, methods: Methods) -> None:
-    def read(values: np.ndarray, earlier: Sequence[np.ndarray]) -> np.ndarray:
+    def read(values: np.ndarray, earlier: Sequence[Earlier]) -> np.ndarray:
         values[...], mask = lattice.read(fields, values.shape, chunk.kind, earlier, methods)
         return mask
 
     _walk(chunk, read, True)
 
 
-def _walk(chunk: Array, code: Callable[[np.ndarray, Sequence[np.ndarray]], np.ndarray], linked: bool) -> None:
+def _walk(chunk: Array, code: Callable[[np.ndarray, Sequence[Earlier]], np.ndarray], linked: bool) -> None:
     """`code` takes a view of each column, and if `linked` the columns before it. It gives the holes."""
     values = np.atleast_1d(chunk.values.squeeze())
     axis = column_axis(values.shape)
     columns = [values] if axis is None else list(np.moveaxis(values, axis, 0))
-    earlier: deque[np.ndarray] = deque(maxlen=EARLIER)
+    earlier: deque[Earlier] = deque(maxlen=EARLIER)
     for number, column in enumerate(columns, 1):
         mask = code(column, list(earlier))
         if linked and number < len(columns):
-            earlier.appendleft(lattice.context(column, chunk.kind, mask))
+            earlier.appendleft(Earlier.of(column, chunk.kind, mask))
+
+
+def _is_square(sides: tuple[int, ...]) -> bool:
+    return len(sides) == 2 and sides[0] == sides[1] >= LEAST_SQUARE
+
+
+def _is_symmetric(values: np.ndarray) -> bool:
+    """Then only the upper triangle is coded, over a background of zeros."""
+    bits = values.view(f"u{values.itemsize}")
+    return _is_square(bits.shape) and np.array_equal(bits[0], bits[:, 0]) and np.array_equal(bits, bits.T)
 
 
 def _each(pieces: Sequence[Array], work: Callable[[int], T], job: Job) -> list[T]:

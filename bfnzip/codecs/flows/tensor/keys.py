@@ -1,9 +1,8 @@
 """What every way of coding a column works on: whole numbers from 0 up, in the order of their values."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,7 @@ WIDEST = 2**62  # keys from here on would overflow in the models
 MOST_BINADES = 500
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """What a decoder knows before the keys, which it gets as flat int64."""
 
     sides: tuple[int, ...]
@@ -31,12 +29,12 @@ class Column:
 
     def as_integers(self) -> "Column":
         """The keys of floats are about their logarithms."""
-        return dataclasses.replace(self, mantissa=None, origin=0)
+        return self._replace(mantissa=None, origin=0)
 
     def stretch(self, within: slice) -> "Column":
         """For trying a model out on only those keys."""
         holes = None if self.holes is None else self.holes[within]
-        return dataclasses.replace(self, holes=holes, earlier=[other[within] for other in self.earlier])
+        return self._replace(holes=holes, earlier=[other[within] for other in self.earlier])
 
 
 def strides(sides: Sequence[int]) -> list[int]:

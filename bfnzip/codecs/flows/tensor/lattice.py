@@ -4,7 +4,6 @@ What that takes besides the keys (a mask, the holes' values, corrections, levels
 columns of whole numbers.
 """
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -33,8 +32,22 @@ class Spelled(NamedTuple):
     corrections: np.ndarray | None = None  # of a grid
 
 
+class Earlier(NamedTuple):
+    """A column as later ones see it."""
+
+    numbers: np.ndarray  # whole, of CONTEXT_BITS bits, and in proportion to its values
+    holes: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, kind: Kind, mask: np.ndarray) -> "Earlier":
+        numbers = floats.numbers(holes.filled(values.ravel(), mask), kind).clip(-1e100, 1e100)
+        numbers -= numbers[0]
+        numbers *= 2**CONTEXT_BITS / max(abs(numbers).max(), 1e-100)
+        return cls(np.rint(numbers).astype(np.int64), mask)
+
+
 def write(
-    values: np.ndarray, kind: Kind, earlier: Sequence[np.ndarray], methods: Methods
+    values: np.ndarray, kind: Kind, earlier: Sequence[Earlier], methods: Methods
 ) -> tuple[bytes, np.ndarray]:
     """Also gives the mask of the holes."""
     sides, values = values.shape, values.ravel()
@@ -49,12 +62,9 @@ def write(
     else:
         coded = [varints(2 * SPELLINGS.index(type(spelling)) + has_holes), spelling.to_bytes()]
     if has_holes:
-        coded.append(_write_whole(mask.astype(np.int64), Column(sides, 0), methods))
+        coded.append(_write_whole(mask.astype(np.int64), _mask_column(sides, earlier), methods))
         coded.append(_write_list(values.view(f"<i{values.itemsize}")[mask].astype(np.int64), methods))
-    mantissa = kind.mantissa - spelling.dropped if isinstance(spelling, Bits) else None
-    coded.append(
-        _write_whole(whole, Column(sides, 0, mask if has_holes else None, earlier, mantissa), methods)
-    )
+    coded.append(_write_whole(whole, _main_column(sides, kind, spelling, mask, earlier), methods))
     if corrections is not None:
         coded.append(_write_list(corrections, methods))
     return b"".join(coded), mask
@@ -68,7 +78,8 @@ def _spelled(values: np.ndarray, mask: np.ndarray, kind: Kind, level: str) -> Sp
     if _spellings(kind) == SPELLINGS:
         if fractions := Fractions.of(values, kind, bits):
             whole, fits = fractions.fitted(values, kind)
-            if (misfits := np.count_nonzero(~fits & ~mask) / np.count_nonzero(~mask)) < 1 / 2:
+            misfits = np.count_nonzero(~fits & ~mask) / np.count_nonzero(~mask)
+            if misfits < (1 / 2 if len(values) >= SHORT else 1 / 16):
                 found = Spelled(holes.filled(whole, mask | ~fits), mask | ~fits, fractions)
         if misfits > 1 / 256 and level != "fast" and (on_grid := Grid.of(values, kind, bits)):
             grid, places, corrections = on_grid
@@ -82,19 +93,18 @@ def _spellings(kind: Kind) -> tuple[Any, ...]:
 
 
 def read(
-    fields: Fields, sides: tuple[int, ...], kind: Kind, earlier: Sequence[np.ndarray], methods: Methods
+    fields: Fields, sides: tuple[int, ...], kind: Kind, earlier: Sequence[Earlier], methods: Methods
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values, and the mask of the holes."""
     form, has_holes = divmod(fields.number("an array's form", 0, 2 * len(_spellings(kind)) - 1), 2)
     spelling = SPELLINGS[form].read(fields, kind) if kind.mantissa else None
     mask = np.zeros(math.prod(sides), bool)
     if has_holes:
-        mask = _read_whole(fields, Column(sides, 0), methods) != 0
+        mask = _read_whole(fields, _mask_column(sides, earlier), methods) != 0
         if mask.all() or not mask.any():
             raise ArchiveError("damaged archive: an array's holes do not fit it")
         set_aside = _read_list(fields, int(mask.sum()), methods)
-    mantissa = kind.mantissa - spelling.dropped if isinstance(spelling, Bits) else None
-    whole = _read_whole(fields, Column(sides, 0, mask if has_holes else None, earlier, mantissa), methods)
+    whole = _read_whole(fields, _main_column(sides, kind, spelling, mask, earlier), methods)
     if isinstance(spelling, Grid):
         places, ranks = np.unique(holes.filled(whole, mask), return_inverse=True)
         values = spelling.floats(places, _read_list(fields, len(places), methods), kind)[ranks]
@@ -105,11 +115,16 @@ def read(
     return values.reshape(sides), mask
 
 
-def context(values: np.ndarray, kind: Kind, mask: np.ndarray) -> np.ndarray:
-    """A column as later ones see it: whole numbers of CONTEXT_BITS bits, in proportion to its values."""
-    numbers = floats.numbers(holes.filled(values.ravel(), mask), kind).clip(-1e100, 1e100)
-    numbers -= numbers[0]
-    return np.rint(numbers * (2**CONTEXT_BITS / max(abs(numbers).max(), 1e-100))).astype(np.int64)
+def _mask_column(sides: tuple[int, ...], earlier: Sequence[Earlier]) -> Column:
+    masks = [column.holes for column in earlier if column.holes.any()]
+    return Column(sides, 0, earlier=[mask.astype(np.int64) for mask in masks[:2]])
+
+
+def _main_column(
+    sides: tuple[int, ...], kind: Kind, spelling: Any, mask: np.ndarray, earlier: Sequence[Earlier]
+) -> Column:
+    mantissa = kind.mantissa - spelling.dropped if isinstance(spelling, Bits) else None
+    return Column(sides, 0, mask if mask.any() else None, [column.numbers for column in earlier], mantissa)
 
 
 def _write_list(whole: np.ndarray, methods: Methods) -> bytes:
@@ -142,9 +157,9 @@ def _read_whole(fields: Fields, column: Column, methods: Methods, most: int = DI
     top = fields.number("an array's range", 0, count if way == RANKS else 2**64 - 1)
     if way == RANKS:
         levels = _read_whole(fields, Column((top + 1,), 0), methods, STEPS)
-        return levels[methods.read(fields, dataclasses.replace(column.as_integers(), top=top))]
+        return levels[methods.read(fields, column.as_integers()._replace(top=top))]
     step, least = fields.number("a step", 1, 2**64 - 1), _read_signed(fields)
-    keys = methods.read(fields, dataclasses.replace(column, top=top, origin=least))
+    keys = methods.read(fields, column._replace(top=top, origin=least))
     return (keys.view(np.uint64) * step).view(np.int64) + least
 
 
@@ -158,15 +173,15 @@ def _write_levels(whole: np.ndarray, column: Column, methods: Methods, may_rank:
     top = int(keys.max())
 
     def as_steps() -> bytes:
-        stepped = dataclasses.replace(column, top=top, origin=least)
+        stepped = column._replace(top=top, origin=least)
         return varints(STEPS, top, step, _folded(least)) + methods.write(keys.view(np.int64), stepped)
 
     def as_ranks() -> bytes:
-        ranked = dataclasses.replace(column.as_integers(), top=len(levels) - 1)
+        ranked = column.as_integers()._replace(top=len(levels) - 1)
         table = _write_levels((levels * step).view(np.int64) + least, Column(levels.shape, 0), methods, False)
         return varints(RANKS, ranked.top) + table + methods.write(np.searchsorted(levels, keys), ranked)
 
-    if not may_rank or methods.level == "fast" or top < 2 or len(keys) < SHORT:
+    if not may_rank or methods.level == "fast" or top < 2 or len(keys) < SHORT // 2:
         return as_steps()
     levels, counts = np.unique(keys if column.holes is None else keys[~column.holes], return_counts=True)
     if _are_sparse(levels, counts):

@@ -136,6 +136,7 @@ def _walk(
         if len(past.holes) and past.holes[u64(i)]:
             keys[u64(i)], values[u64(i)] = keys[u64(reference)], values[u64(reference)]
             past.errors[u64(i)] = seen.sizes[COLUMN_MEAN - 1]
+            seen.repeat += seen.repeat > 0
             continue
         evidence.nominate(seen, slots, past, i)
         origin = values[u64(reference)]

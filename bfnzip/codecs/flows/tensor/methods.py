@@ -10,13 +10,13 @@ import numpy as np
 
 from bfnzip.codecs.flows.tensor import planes
 from bfnzip.codecs.flows.tensor.design import Design
-from bfnzip.codecs.flows.tensor.keys import MOST_BINADES, SHORT, WIDEST, Column, counted_bytes, sample
+from bfnzip.codecs.flows.tensor.keys import MOST_BINADES, SHORT, WIDEST, Column, counted_bytes, log2, sample
 from bfnzip.codecs.wire import Fields, sized, varints
 from bfnzip.errors import ArchiveError
 
 PLANES, LOCATION, LOCATION_OF_KEYS, SYMBOLS = range(4)
 FEW_KEYS, SOME_KEYS = 4, 256
-FEW_BYTES = 16  # no model saves anything on fewer
+TOO_FEW = 24  # bytes or keys, for a model to save anything
 LEAST_TRIAL, TRIAL_SHARE = 4096, 16
 
 
@@ -29,7 +29,7 @@ class Methods:
         if not column.top:
             return b""
         best = varints(PLANES) + planes.encode(keys, column, "fast")
-        if self.level == "fast" or len(best) < FEW_BYTES:
+        if self.level == "fast" or min(len(best), len(keys)) < TOO_FEW:
             return sized(best)
         if column.top < WIDEST:
             if column.top >= FEW_KEYS or self.level == "best":
@@ -101,12 +101,23 @@ class Methods:
         raw = raw_bits(column.top)
         counts = np.bincount((keys if column.holes is None else keys[~column.holes]) >> raw)
         counted = counted_bytes(counts[counts > 0]) + raw * int(counts.sum()) // 8
-        if counted < to_beat:
+        # Floats have many bits, each as slow as the next, so a hair's gain is not worth the time.
+        if counted < to_beat * (1 if column.mantissa is None else 0.995):
+            return True
+        # There is structure, then. If it is not that neighbours are close, contexts will find more of it.
+        if not raw and column.top >= SOME_KEYS and to_beat < 0.95 * counted and _is_unordered(keys):
             return True
         is_near = column.top < SOME_KEYS or (column.mantissa is None and not raw and counted < 1.1 * to_beat)
         return is_near and (
             len(keys) <= LEAST_TRIAL or self._wins_trial(SYMBOLS, LOCATION_OF_KEYS, keys, column)
         )
+
+
+def _is_unordered(keys: np.ndarray) -> bool:
+    """Whether unequal neighbours are about as far apart as any two keys, as the numbers of words would be."""
+    some = sample(keys[1:])
+    near, far = (log2(abs(gaps[gaps != 0])) for gaps in (some - sample(keys[:-1]), some - some[::-1]))
+    return bool((near.sum() + 128 * len(near)) * len(far) > far.sum() * len(near))
 
 
 def _has_line(column: Column) -> bool:

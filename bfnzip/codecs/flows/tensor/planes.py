@@ -10,7 +10,7 @@ from bfnzip.codecs.wire import Fields, sized
 from bfnzip.errors import ArchiveError
 
 MOST_DIFFERENCES = 7
-TRIED = 4096  # keys
+LEAST_TRIED, TRIED = 24, 4096  # keys
 
 
 def encode(keys: np.ndarray, column: Column, level: str) -> bytes:
@@ -45,6 +45,8 @@ def _word(top: int) -> np.dtype:
 
 def _axes(keys: np.ndarray) -> list[int]:
     """The axes to take differences along, in turn, as judged on three boxes along the diagonal."""
+    if keys.size < LEAST_TRIED:
+        return []
     sizes, room = list(keys.shape), TRIED
     for done, axis in enumerate(sorted(range(keys.ndim), key=keys.shape.__getitem__)):
         sizes[axis] = min(sizes[axis], max(1 << (room.bit_length() - 1) // (keys.ndim - done), 2))
