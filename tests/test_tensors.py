@@ -280,6 +280,11 @@ def test_the_default_beats_fast_and_fast_beats_xz():
     assert size(COUNTS) < 0.8 * size(COUNTS, level="fast") < 0.8 * len(lzma.compress(COUNTS.tobytes()))
 
 
+def test_fast_takes_no_differences_of_weights():
+    weights = RNG.normal(0, 0.02, (300, 400)).astype(ml_dtypes.bfloat16)
+    assert 8 * size(weights, level="fast") / weights.size < 11.8
+
+
 def test_images_go_to_the_image_codec():
     def model(array, **options):
         return max(info(bfnzip.encode_tensor(array, **options)).codings, key=lambda c: c.input_bytes).model

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import zstandard
 
 from bfnzip.codecs import floor
 from bfnzip.codecs.flows.tensor.keys import Column, strides
@@ -14,15 +15,30 @@ LEAST_TRIED, TRIED = 24, 4096  # keys
 
 
 def encode(keys: np.ndarray, column: Column, level: str) -> bytes:
-    axes, words = _axes(keys.reshape(column.sides)), keys.astype(_word(column.top))
+    axes = _axes(keys.reshape(column.sides))
+    if axes and column.mantissa is not None and column.origin < 0 and len(keys) >= TRIED:
+        # The keys of signed floats lie in two heaps, which flatters their differences.
+        some = keys[-max(TRIED, 4 * max(strides(column.sides)[axis] for axis in axes)) :]
+        axes = min([], axes, key=lambda tried: len(_packed(_planes(some, column, tried), "fast")))
+    planes = _planes(keys, column, axes)
+    return sized(bytes(axes)) + min(planes, _packed(planes, level), key=len)
+
+
+def _packed(planes: bytes, level: str) -> bytes:
+    """zstd's level 1 takes only long matches. In noisy planes, short ones cost more than they save."""
+    if level == "fast":
+        return zstandard.ZstdCompressor(1, write_content_size=False).compress(planes)
+    return floor.zstd(planes, level)
+
+
+def _planes(keys: np.ndarray, column: Column, axes: list[int]) -> bytes:
+    words = keys.astype(_word(column.top))
     for axis in axes:
         step = strides(column.sides)[axis]
         words[step:] = words[step:] - words[:-step]
     if axes:
         words = words << 1 ^ -(words >> 8 * words.itemsize - 1)  # the sign goes to the lowest bit
-    planes = words.view(np.uint8).reshape(len(words), -1).T.tobytes()
-    packed = floor.zstd(planes, level)
-    return sized(bytes(axes)) + min(planes, packed, key=len)
+    return words.view(np.uint8).reshape(len(words), -1).T.tobytes()
 
 
 def decode(data: bytes, column: Column) -> np.ndarray:
