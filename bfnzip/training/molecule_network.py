@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bfnzip.codecs.flows.molecule.chooser import TABLE_BITS
 from bfnzip.codecs.flows.molecule.mixture import LEAST_SCALE, LOG_SCALES, LOGITS
 from bfnzip.codecs.flows.molecule.network import FIRST, HIDDEN, HINTS, INPUTS, OUTPUTS, SECOND
 
@@ -29,6 +30,7 @@ class MoleculeNetwork(nn.Module):
         super().__init__()
         self.first, self.second = Stacked(1, INPUTS, FIRST), Stacked(1, FIRST, SECOND)
         self.heads, self.ends = Stacked(3, SECOND + HINTS, HIDDEN), Stacked(3, HIDDEN, OUTPUTS, 0.1)
+        self.register_buffer("choices", torch.zeros(2**TABLE_BITS))  # learnt apart, without gradients
 
     def forward(self, inputs: Tensor, hints: Tensor) -> Tensor:
         """From (batch, input) and (batch, coordinate, hint) to (batch, coordinate, output)."""
@@ -37,7 +39,7 @@ class MoleculeNetwork(nn.Module):
 
 
 def nats(outputs: Tensor, errors: Tensor, log_units: Tensor, present: Tensor, steps: Tensor) -> Tensor:
-    """The cost of each coordinate's cell, as (batch, coordinate). A step of zero marks one that is not coded."""
+    """The cost of each cell, as (batch, coordinate). A step of zero marks one that is not coded."""
     logits, offsets, log_scales = outputs.float().chunk(3, -1)
     scales = (log_scales + log_units).clamp(*LOG_SCALES).exp()
     gaps = errors - offsets * torch.where(present > 0, scales, log_units.exp())

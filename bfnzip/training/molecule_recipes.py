@@ -22,13 +22,14 @@ from bfnzip.errors import InputError
 from bfnzip.training import datasets
 from bfnzip.training.coders import Meter
 from bfnzip.training.molecule_network import MoleculeNetwork, nats
-from bfnzip.training.molecule_series import retellings
+from bfnzip.training.molecule_series import retellings, unbonded
 from bfnzip.training.recipe import Loss, Preset, Recipe
 
 RECORD_ATOMS = 2**14
 QM9_BYTES = 16_000_000  # about 20,000 molecules, so that they do not crowd out the rest
 MOST_LESSONS = 1_600_000  # 2.4 GB
-CHOICE_PASSES = 3
+CHOICE_PASSES, PULL = 2, 0.12
+SHRINK = 0.85  # files from elsewhere are less like these than these are like each other
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class MoleculeRecipe(Recipe):
         return loss
 
     def weights(self, network: nn.Module, records: list[np.ndarray]) -> dict[str, np.ndarray]:
-        return stored_weights(network) | {"choices": learn_choices(records).astype(np.float16)}
+        weights = stored_weights(network)
+        choices = learn_choices(records, weights["choices"].astype(np.float32))
+        return weights | {"choices": choices.astype(np.float16)}
 
 
 def _episodes(records: list[np.ndarray], random: np.random.Generator) -> list[Molecules]:
@@ -113,7 +116,7 @@ def _lessons(records: list[np.ndarray]) -> Iterator[np.ndarray]:
 def gather_lessons(records: list[np.ndarray]) -> dict[str, np.ndarray]:
     """A table for each field of a LESSON. Memory that is never filled is never taken."""
     kinds = {"errors": np.float32, "steps": np.float32, "present": np.bool_}
-    tables = {
+    tables: dict[str, np.ndarray] = {
         name: np.empty((MOST_LESSONS, *LESSON[name].shape), kinds.get(name, np.float16))
         for name in LESSON.names or ()
     }
@@ -129,15 +132,19 @@ def gather_lessons(records: list[np.ndarray]) -> dict[str, np.ndarray]:
     return {name: table[:count] for name, table in tables.items()}
 
 
-def learn_choices(records: list[np.ndarray]) -> np.ndarray:
+def learn_choices(records: list[np.ndarray], choices: np.ndarray) -> np.ndarray:
     """Reptile: the starting weights move towards those that coding each episode ends with."""
-    random, choices = np.random.default_rng(1), np.zeros(2**TABLE_BITS, np.float32)
+    random = np.random.default_rng(1)
     for number in range(CHOICE_PASSES):
         for episode in _episodes(records, random):
-            walk = _walked(episode, choices)
-            walk.code_positions(teaching=True)
-            choices += (walk.chooser["weights"][:, 0] - choices) * (0.5 / (number + 1))
-    return choices
+            forms = [episode]
+            if len(episode.bonds) and random.random() < 0.5 and episode.atoms["position"].any(0).all():
+                forms.append(unbonded(episode, random.random() < 0.5))
+            for molecules in forms:
+                walk = _walked(molecules, choices)
+                walk.code_positions(teaching=True)
+                choices += (walk.chooser["weights"][:, 0] - choices) * (PULL / (number + 1))
+    return choices * SHRINK
 
 
 MATRICES = r"(first|second|heads)\.weight"
@@ -148,7 +155,7 @@ MOLECULE_FLOW = MoleculeRecipe(
         "network": {"widths": [network.INPUTS, network.FIRST, network.SECOND, network.HINTS, network.HIDDEN]}
     },
     presets={
-        "cpu": Preset(24_000, 1024, 4e-3, weight_decay=0.05, muon=MATRICES),
+        "cpu": Preset(26_000, 1024, 5e-3, weight_decay=0.05, muon=MATRICES),
         "gpu": Preset(60_000, 4096, 3e-3, weight_decay=0.05, muon=MATRICES, minutes=9),
     },
 )

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bfnzip.codecs.flows.molecule.tables import HYDROGEN
 from bfnzip.codecs.molecules import ATOM, BOND, FRAME, Molecules
 
 Random = np.random.Generator
-HYDROGEN = 1
 MOTION_SHARE = 45  # one molecule in so many gets a trajectory, and as many a set of conformers
+LARGEST_MOVED = 150  # atoms; the matrices here are dense
 # Solvents as a central element, its hydrogens, their distance in angstrom and their angle in degrees.
 SOLVENTS = (
     (8, 2, 0.97, 104.5),
@@ -43,16 +44,28 @@ def retellings(run: Molecules, random: Random) -> Iterator[Molecules]:
     yield Molecules.joined([_renumbered(molecules[i], random) for i in random.permutation(len(molecules))])
     if not solid:
         return
-    yield Molecules.joined([_renumbered(molecule, random, bonded=False) for molecule in solid])
+    yield unbonded(Molecules.joined([_renumbered(molecule, random) for molecule in solid]), True)
     blur = _between(random, 0.003, 0.08)
-    yield Molecules.joined([_as_in_crystal(molecule, blur, random) for molecule in solid])
+    yield unbonded(Molecules.joined([_blurred(molecule, blur, random) for molecule in solid]), False)
     for molecule in solid:
+        if len(molecule.atoms) > LARGEST_MOVED:
+            continue
         if random.random() * MOTION_SHARE < 1:
             yield _trajectory(molecule, random)
         if random.random() * MOTION_SHARE < 3:
             yield _conformers(molecule, random)
         if random.random() * MOTION_SHARE < 0.5:
             yield _liquid(random)
+
+
+def unbonded(run: Molecules, hydrogens: bool) -> Molecules:
+    """As an XYZ or PDB file would have it. Each frame keeps its first atom, so that none is empty."""
+    frames, starts = run.frames.copy(), run.frames["atoms"].cumsum() - run.frames["atoms"]
+    kept = (run.atoms["element"] != HYDROGEN) | hydrogens
+    kept[starts] = True
+    atoms = run.atoms[kept]
+    atoms["mark"], frames["bonds"], frames["atoms"] = 0, 0, np.add.reduceat(kept, starts, dtype=np.int32)
+    return Molecules(frames, atoms, run.bonds[:0])
 
 
 def _between(random: Random, low: float, high: float) -> float:
@@ -63,21 +76,19 @@ def _turn(random: Random) -> np.ndarray:
     return np.linalg.qr(random.normal(size=(3, 3)))[0]
 
 
-def _renumbered(molecule: Molecules, random: Random, bonded: bool = True) -> Molecules:
+def _renumbered(molecule: Molecules, random: Random) -> Molecules:
     """Its mirror image, so numbered that the walk takes another way through it."""
-    order, frames = random.permutation(len(molecule.atoms)), molecule.frames.copy()
-    atoms, bonds = molecule.atoms[order], random.permutation(molecule.bonds)[: None if bonded else 0]
+    order = random.permutation(len(molecule.atoms))
+    atoms, bonds = molecule.atoms[order], random.permutation(molecule.bonds)
     atoms["position"][:, 0] *= -1
-    atoms["mark"], bonds["ends"], frames["bonds"] = 0, np.argsort(order)[bonds["ends"]], len(bonds)
-    return Molecules(frames, atoms, bonds)
+    atoms["mark"], bonds["ends"] = 0, np.argsort(order)[bonds["ends"]]
+    return Molecules(molecule.frames, atoms, bonds)
 
 
-def _as_in_crystal(molecule: Molecules, blur: float, random: Random) -> Molecules:
-    """Without hydrogens or bonds, and with errors of measurement."""
-    kept = molecule.atoms["element"] != HYDROGEN
-    kept[0] = True
-    places = places_of(molecule)[kept] + random.normal(0, blur, (kept.sum(), 3))
-    return series(molecule.atoms["element"][kept], molecule.bonds[:0], places[None], 3)
+def _blurred(molecule: Molecules, blur: float, random: Random) -> Molecules:
+    """With errors of measurement, as in a crystal structure."""
+    places = places_of(molecule) + random.normal(0, blur, (len(molecule.atoms), 3))
+    return series(molecule.atoms["element"], molecule.bonds, places[None], 3)
 
 
 def _adjacency(count: int, bonds: np.ndarray) -> np.ndarray:
@@ -109,7 +120,10 @@ def _conformers(molecule: Molecules, random: Random) -> Molecules:
         places += random.normal(0, blur, places.shape)
         frames.append(places if aligned else (places - places.mean(0)) @ _turn(random))
     return series(
-        molecule.atoms["element"], bonds[: None if bonded else 0], np.array(frames), random.integers(4, 7)
+        molecule.atoms["element"],
+        bonds[: None if bonded else 0],
+        np.array(frames),
+        int(random.integers(4, 7)),
     )
 
 

@@ -26,7 +26,7 @@ from bfnzip.codecs.flows.molecule.chart import (
 )
 from bfnzip.codecs.flows.molecule.network import COMPONENTS, HINTS
 from bfnzip.codecs.flows.molecule.scene import AFAR, LEVELS, LOOSE, REGRESSORS, SCENE, follow, usual_length
-from bfnzip.codecs.flows.molecule.tables import NONE, Record, helper, mixed, record
+from bfnzip.codecs.flows.molecule.tables import NONE, Record, helper, i64, mixed, record
 from bfnzip.codecs.kernels import exp, log
 
 MOTION, GEOMETRY, ANCHORS = 2 * LEVELS, 2 * LEVELS + 3, 2 * LEVELS + 6
@@ -107,7 +107,7 @@ def _look_up(scene: Record, chart: Record, sites: np.ndarray, slots: np.ndarray,
             other = sites[chain[number]]
             own = mixed(own, chain[number] - index)
             deep = mixed(deep, other.colours[(3, 2, 1, 1)[number]])
-            near = mixed(near, other.colours[int(number == 1)] if number < 3 else np.int64(other.element))
+            near = mixed(near, other.colours[int(number == 1)] if number < 3 else i64(other.element))
             plain = mixed(plain, other.element + 256 * other.degree) if number < 2 else plain
     keys = (own, deep, near, plain)
     for level in range(LEVELS):
@@ -140,9 +140,9 @@ def _history(sites: np.ndarray, index: int) -> tuple[Vector, Vector]:
 @helper
 def _extrapolate(scene: Record, sites: np.ndarray, index: int) -> tuple[Vector, Vector]:
     """A least-squares fit to the motion of the atom and its parent, and the motion carried on as it was."""
-    earlier = np.int64(sites[index].earlier)
+    earlier = i64(sites[index].earlier)
     (step, change), (carried, jolt) = _history(sites, earlier), _history(sites, scene.a)
-    jerk = plus(change, _history(sites, np.int64(sites[earlier].earlier))[1], -1.0)
+    jerk = plus(change, _history(sites, i64(sites[earlier].earlier))[1], -1.0)
     regressors, fitted = (
         (step, change, jerk, carried, jolt, _history(sites, scene.b)[1]),
         vector(sites[earlier].place),

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bfnzip.codecs.coder import Coder
-from bfnzip.codecs.flows.molecule.tables import Record, helper, record
+from bfnzip.codecs.flows.molecule.tables import Record, helper, i64, record
 from bfnzip.errors import ArchiveError
 
 WIDTH = 64  # of every table
@@ -89,7 +89,7 @@ def code_symbol(channel: Record, symbol: int) -> int:
     """Under the table at `channel.row`."""
     if not channel.writing:
         _call(channel.on_tables)
-        return np.int64(channel.symbols[0])
+        return i64(channel.symbols[0])
     channel.symbols[channel.row] = symbol
     channel.row += 1
     if channel.row == ROWS:
@@ -108,6 +108,6 @@ def code_bits(channel: Record, value: int, count: int) -> int:
             channel.bit = 0
         if channel.writing:
             channel.bits[channel.bit] = value >> shift & 1
-        result |= np.int64(channel.bits[channel.bit]) << shift
+        result |= i64(channel.bits[channel.bit]) << shift
         channel.bit += 1
     return result

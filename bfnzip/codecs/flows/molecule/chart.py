@@ -25,7 +25,6 @@ CHART = record(
     steps=("f8", 3),  # the cell's extent in each coordinate
     members=("i8", (64, 3)),
     count="i8",
-    rate="f8",
 )
 
 
@@ -92,7 +91,7 @@ def cosine_and_sine(angle: float) -> tuple[float, float]:
 
 @helper
 def orient(chart: Record, origin: Vector, pole: Vector, meridian: Vector) -> None:
-    """`pole` has length one. Torsions count from `meridian`, or from a fixed axis if that lies on the pole."""
+    """`pole` has length one. Torsions count from `meridian`, or from an axis if that lies on the pole."""
     x = across(meridian, pole)
     if dot(x, x) < 1e-6:
         x = across((1.0, 0.0, 0.0) if abs(pole[0]) < 0.8 else (0.0, 1.0, 0.0), pole)

@@ -14,15 +14,17 @@ from bfnzip.codecs.flows.molecule.tables import Record, helper, record
 from bfnzip.codecs.kernels import exp, f32
 
 FEATURES = 16
-TABLE_BITS = 18
+TABLE_BITS = 19
 MOST_CANDIDATES = 4 * (WIDTH - 1)
-RATE, CAUTION, MEMORY, NEGLIGIBLE = f32(0.13), f32(0.35), f32(0.99), f32(1e-3)
+LEAST_CHANCE = f32(2e-5)  # against the likeliest candidate's
+RATE, CAUTION = f32(0.16), f32(0.5)  # of AdaGrad, here with a fading memory
+MEMORY, NEGLIGIBLE = f32(0.99), f32(1e-3)
 ESCAPE = -1  # the value of the candidate that stands for all that are not listed
 
 # Each question lists the facts of the situation, then those of a candidate, then its features.
 _HEADER = "what p q r : value : - p q r p+q p+r q+r p+q+r"
-_ATOM = """index last1 last2 last4 last8 heavy demand run element before mark marks early state ring around
-    : value fresh : """
+_ATOM = """index last1 last2 last4 last8 heavy demand run element before mark marks early state ring
+    around : value fresh : """
 _END = """delta1 delta2 delta4 pivot other left kind pivot_mark other_mark previous
     : step jump state passed turn distance mark : """
 _BOND = """a b near_a near_b order last1 last3 ring a_mark b_mark left step : value : - a+b a b a+b+order
@@ -31,8 +33,9 @@ _BOND = """a b near_a near_b order last1 last3 ring a_mark b_mark left step : va
 _QUESTIONS = (
     _HEADER,
     _ATOM
-    + """- last1 last2 last4 last8 index+last1 demand+last1+early heavy+run+last1+early run+last1+last2
-    heavy+demand+last1 mark+early marks+early demand+run+last1+early index+last8 heavy+last2 early+last1+run""",
+    + """- last1 last2 last4 last8 index+last1 demand+last1+early heavy+run+last1+early
+    run+last2 heavy+demand+last1 mark+early marks+early demand+run+last1+early
+    index+last8 heavy+last2 early+last1+run""",
     _ATOM
     + """- element element+mark element+marks element+state element+state+ring element+around
     element+around+before element+state+mark element+state+before element+last4 =fresh+element+early
@@ -40,8 +43,8 @@ _QUESTIONS = (
     _END
     + """step+kind step+delta1 step+delta2 step+delta4 jump+delta1+state step+pivot+state step+other+state
     step+pivot+other+state+delta1 passed+turn+state+kind passed+turn+pivot+delta1 step+left+pivot+kind
-    step+jump+left+other+turn step+pivot_mark+other_mark+mark state+jump+pivot+other step+jump+delta2+pivot+passed
-    step+state+delta4+previous""",
+    step+jump+left+other+turn step+pivot_mark+other_mark+mark state+jump+pivot+other
+    step+jump+delta2+pivot+passed step+state+delta4+previous""",
     _END
     + """step+kind step+delta1+pivot jump+delta2 step+delta4 state+pivot+distance step+pivot+state+kind
     jump+state+turn+delta1 distance+step+pivot passed+turn+state+kind passed+turn+pivot+distance
@@ -53,7 +56,7 @@ _QUESTIONS = (
 HEADER, ELEMENT, ATOM_MARK, FIRST_END, SECOND_END, ORDER, BOND_MARK = range(len(_QUESTIONS))
 SITUATION_FACTS, CANDIDATE_FACTS = 16, 8
 # What HEADER questions ask for. Each has a list of its own of the values seen.
-MODEL, LINKING, DECIMALS, LATTICE, MODE, MAGNITUDE, STRAY = range(len(_QUESTIONS), len(_QUESTIONS) + 7)
+MODEL, LINKING, DECIMALS, LATTICE, MODE, MAGNITUDE, MISS, STRAY = range(len(_QUESTIONS), len(_QUESTIONS) + 8)
 
 
 def _multipliers() -> np.ndarray:
@@ -153,7 +156,7 @@ def _code_pages(channel: Record, chances: np.ndarray, count: int, chosen: int) -
         for symbol in range(WIDTH):
             table[symbol] = 0
         for candidate in range(first, count):
-            table[min(candidate - first, WIDTH - 1)] += chances[candidate]
+            table[min(candidate - first, WIDTH - 1)] += chances[candidate] + LEAST_CHANCE
         symbol = code_symbol(channel, min(chosen - first, WIDTH - 1))
         if symbol < WIDTH - 1:
             return min(first + symbol, count - 1)

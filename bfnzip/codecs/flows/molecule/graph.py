@@ -12,7 +12,6 @@ from bfnzip.codecs.flows.molecule.chooser import (
     LINKING,
     MODEL,
     ORDER,
-    SECOND_END,
     STRAY,
     choose,
     code_header,
@@ -27,6 +26,7 @@ from bfnzip.codecs.flows.molecule.tables import (
     connect,
     explore,
     helper,
+    i64,
     mixed,
     record,
 )
@@ -131,7 +131,7 @@ def _state(site: Record) -> int:
 def _surroundings(sites: np.ndarray, site: Record) -> int:
     total = _state(site)
     for slot in range(site.degree):
-        total += mixed(_state(sites[site.neighbours[slot]]), np.int64(site.orders[slot]))
+        total += mixed(_state(sites[site.neighbours[slot]]), i64(site.orders[slot]))
     return total
 
 

@@ -10,7 +10,7 @@ from bfnzip.codecs.flows.molecule.chart import TORSION, wrapped
 from bfnzip.codecs.flows.molecule.network import COMPONENTS
 from bfnzip.codecs.flows.molecule.tables import Record, helper, record
 from bfnzip.codecs.kernels import exp, f32, inline
-from bfnzip.codecs.simd import absolute, clamp, floor, if_less, load, splat, store, total
+from bfnzip.codecs.simd import absolute, clamp, floor, if_less, load, store, total
 
 LEAST_SCALE = 0.1  # in cells
 LOG_SCALES = (-16, 3)

@@ -15,6 +15,7 @@ INPUTS, HINTS = 192, 128
 FIRST, SECOND, HIDDEN = 192, 128, 128
 COMPONENTS = LANES
 OUTPUTS = 3 * COMPONENTS  # logits, offsets and log scales
+LEARNING_RATE = 0.02
 BLOCK = 4 * LANES  # outputs that are summed together
 # Each layer is (block, input and then bias, output in the block).
 NETWORK = record(
@@ -87,12 +88,12 @@ def run_head(network: Record, coordinate: int, hints: np.ndarray) -> None:
 
 
 @helper
-def learn(network: Record, coordinate: int, rate: float) -> None:
+def learn(network: Record, coordinate: int) -> None:
     """A step of normalised least mean squares, along what `network.outputs` now holds."""
     weights, hidden, energy = network.ends[coordinate, 0], network.hidden, splat(1 / LANES)
     for i in range(0, HIDDEN, LANES):
         energy += load(hidden, (i,)) * load(hidden, (i,))
-    step = f32(rate) / total(energy)
+    step = f32(LEARNING_RATE) / total(energy)
     for i in range(HIDDEN + 1):
         value = step * hidden[i] if i < HIDDEN else step
         if value:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bfnzip.codecs.flows.molecule.tables import (
+    FARTHEST_PLACE,
     FOUND_BONDS,
     FRAME,
     HYDROGEN,
@@ -29,14 +30,16 @@ def perceive(part: Molecules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     frames["start"], frames["atoms"] = counts.cumsum() - counts, counts
     frames["decimals"], frames["links"] = part.frames["decimals"], part.frames["bonds"]
     frames["perceived"] = frames["links"] == 0
-    for name in part.atoms.dtype.names:
+    for name in part.atoms.dtype.names or ():
         sites[name] = part.atoms[name]
-    for name in part.bonds.dtype.names:
+    for name in part.bonds.dtype.names or ():
         bonds[name] = part.bonds[name]
     scales = np.array([float(10**decimals) for decimals in part.frames["decimals"].tolist()])
-    sites["place"] = (sites["position"] / scales.repeat(counts)[:, None]).clip(-1e9, 1e9)
-    kinds, latest, bond = sites["element"] << 16 | sites["mark"], {}, 0
-    models = []
+    sites["place"] = (sites["position"] / scales.repeat(counts)[:, None]).clip(
+        -FARTHEST_PLACE, FARTHEST_PLACE
+    )
+    kinds, models, bond = sites["element"] << 16 | sites["mark"], [], 0
+    latest: dict[tuple[bytes, bytes], int] = {}
     for number, (start, atoms, count) in enumerate(frames[["start", "atoms", "links"]].tolist()):
         key = kinds[start : start + atoms].tobytes(), bonds[bond : bond + count].tobytes()
         models.append(latest.get(key, NONE))

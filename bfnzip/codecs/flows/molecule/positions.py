@@ -3,7 +3,7 @@
 import numpy as np
 
 from bfnzip.codecs.flows.molecule import anchors, mixture, network
-from bfnzip.codecs.flows.molecule.channel import WIDTH, code_bits, code_symbol
+from bfnzip.codecs.flows.molecule.channel import WIDTH, code_symbol
 from bfnzip.codecs.flows.molecule.chart import (
     DISTANCE,
     FARTHEST,
@@ -15,10 +15,11 @@ from bfnzip.codecs.flows.molecule.chart import (
     spherical,
 )
 from bfnzip.codecs.flows.molecule.chooser import MAGNITUDE, MODE, code_header, code_integer
-from bfnzip.codecs.flows.molecule.lattice import POWERS, code_grain, from_grid, to_grid
+from bfnzip.codecs.flows.molecule.lattice import POWERS, code_grain, code_noise, from_grid, to_grid
 from bfnzip.codecs.flows.molecule.network import COMPONENTS, HINTS, INPUTS
 from bfnzip.codecs.flows.molecule.scene import describe, survey
 from bfnzip.codecs.flows.molecule.tables import (
+    FARTHEST_PLACE,
     HYDROGEN,
     NONE,
     PLACED,
@@ -27,6 +28,7 @@ from bfnzip.codecs.flows.molecule.tables import (
     WAITING,
     Record,
     helper,
+    i64,
     mixed,
     record,
 )
@@ -34,7 +36,6 @@ from bfnzip.codecs.kernels import lean_kernel, log
 
 MODELLED, COPIED, SPELLED = range(3)  # how an atom's position is coded
 FINEST = 1e-6  # angstrom; digits below are taken for noise
-LEARNING_RATE = 0.02
 # What the network saw of one atom and had to predict. A lesson's steps are zero if the atom was not modelled.
 LESSON = record(
     inputs=("f4", INPUTS),
@@ -70,7 +71,7 @@ def code_positions(
         _queue(frame, sites)
         scale, chart.flat = float(POWERS[frame.decimals]), grain.flat
         for rank in range(frame.start, frame.start + frame.atoms):
-            index = np.int64(sites[rank].queued)
+            index = i64(sites[rank].queued)
             site = sites[index]
             step, noise = POWERS[grain.zeros[int(site.element == HYDROGEN)]], 0
             while (step << noise + 1) / scale < FINEST:
@@ -79,49 +80,30 @@ def code_positions(
             survey(scene, chart, search, sites, index, home)
             anchors.gather(scene, chart, sites, slots, index)
             chart.side = chart.unit * _cell_size(scene, chart)
-            position = site.position
-            point = (
-                to_grid(position[0], step, grain.single),
-                to_grid(position[1], step, grain.single),
-                to_grid(position[2], step, grain.single),
-            )
-            source = _source(scene, sites, slots, index)
-            member = (
-                _locate(chart, point[0] >> noise, point[1] >> noise, point[2] >> noise)
-                if channel.writing
-                else 0
-            )
-            truth = _best_mode(chart, sites, index, source, index - frame.start, member)
-            kin = (
-                0
-                if source == NONE
-                else 1 + _same(sites, scene.a, np.int64(sites[source].parent)) + 2 * (site.earlier != NONE)
-            )
-            habit = sites[source].mode if source != NONE else 3
-            site.mode = mode = code_header(
-                channel, chooser, MODE, truth, min(index - frame.start, 3), kin, mode + 4 * habit
-            )
+            position, source, member = site.position, _source(scene, sites, slots, index), 0
+            point = (to_grid(position[0], step), to_grid(position[1], step), to_grid(position[2], step))
+            if channel.writing:
+                member = _locate(chart, point[0] >> noise, point[1] >> noise, point[2] >> noise)
+            number = min(index - frame.start, 3)
+            truth = _best_mode(chart, sites, index, source, number, member)
+            site.mode = mode = _code_mode(channel, chooser, scene, sites, index, source, truth, number, mode)
             if mode == MODELLED:
                 describe(scene, chart, search, sites, index, frame)
                 member = _code_member(
                     channel, scene, chart, weights, blend, sites, slots, index, member, lessons
                 )
-            if member == NONE and mode == MODELLED or (mode == COPIED and source == NONE) or mode > SPELLED:
+            if mode > SPELLED or (member, source, 0)[mode] == NONE:
                 return False
             for axis in range(3):
                 value = 0
                 if mode == MODELLED and axis != chart.flat:
-                    value = (chart.members[member, axis] << noise) + code_bits(channel, point[axis], noise)
+                    low = chart.members[member, axis] << noise
+                    value = code_noise(channel, chooser, grain, low, noise, point[axis])
                 elif mode == SPELLED and axis != chart.flat:
-                    value = code_integer(
-                        channel, chooser, MAGNITUDE, point[axis], min(index - frame.start, 3) + 4 * axis, step
-                    )
-                value = (
-                    sites[source].position[axis]
-                    if mode == COPIED
-                    else from_grid(value, step, grain.single, frame.decimals)
-                )
-                position[axis], site.place[axis] = value, max(min(value / scale, 1e9), -1e9)
+                    value = code_integer(channel, chooser, MAGNITUDE, point[axis], number + 4 * axis, step)
+                value = from_grid(value, step, grain.origin, frame.decimals)
+                position[axis] = sites[source].position[axis] if mode == COPIED else value
+                site.place[axis] = max(min(position[axis] / scale, FARTHEST_PLACE), -FARTHEST_PLACE)
             if mode == MODELLED:
                 anchors.remember(scene, chart, sites, slots, index)
             site.state = PLACED
@@ -136,9 +118,9 @@ def _colour(frame: Record, sites: np.ndarray) -> None:
         for index in range(frame.start, frame.start + frame.atoms):
             site = sites[index]
             colour = site.element + 256 * (site.degree + 8 * (site.hydrogens + 8 * site.valence))
-            colour += np.int64(site.mark * frame.perceived) << 32
+            colour += i64(site.mark * frame.perceived) << 32
             for slot in range(site.degree if depth else 0):
-                colour += mixed(sites[site.neighbours[slot]].colours[depth - 1], np.int64(site.orders[slot]))
+                colour += mixed(sites[site.neighbours[slot]].colours[depth - 1], i64(site.orders[slot]))
             site.colours[depth] = mixed(colour, depth)
 
 
@@ -176,10 +158,10 @@ def _cell_size(scene: Record, chart: Record) -> int:
 def _source(scene: Record, sites: np.ndarray, slots: np.ndarray, index: int) -> int:
     """The atom that this one may be a copy of: frozen in a simulation, or in the shared core of a series."""
     if sites[index].earlier != NONE:
-        return np.int64(sites[index].earlier)
+        return i64(sites[index].earlier)
     for level in (1, 2):
         if scene.present[DISTANCE, 2 * level]:
-            return np.int64(slots[scene.slots[level]].atom)
+            return i64(slots[scene.slots[level]].atom)
     return NONE
 
 
@@ -203,8 +185,28 @@ def _best_mode(chart: Record, sites: np.ndarray, index: int, source: int, number
 
 
 @helper
+def _code_mode(
+    channel: Record,
+    chooser: Record,
+    scene: Record,
+    sites: np.ndarray,
+    index: int,
+    source: int,
+    truth: int,
+    number: int,
+    last: int,
+) -> int:
+    """A copy is likely where the parent is one, or the source was."""
+    kinship, habit = 0, SPELLED + 1
+    if source != NONE:
+        kinship = 1 + _same(sites, scene.a, i64(sites[source].parent)) + 2 * (sites[index].earlier != NONE)
+        habit = sites[source].mode
+    return code_header(channel, chooser, MODE, truth, number, kinship, last + 4 * habit)
+
+
+@helper
 def _locate(chart: Record, x: int, y: int, z: int) -> int:
-    """Sets the chart's cell to that of a lattice point. Gives its rank there, or NONE if it is out of reach."""
+    """Sets the chart's cell to that of a lattice point. Gives its rank there, or NONE if out of reach."""
     values = spherical(chart, lattice_point(chart, x, y, z))
     if not values[DISTANCE] < FARTHEST:
         return NONE
@@ -249,7 +251,7 @@ def _code_member(
         mixture.shape(blend, weights.outputs, scene, coordinate, chart.steps[coordinate])
         chart.cell[coordinate] = mixture.code_cell(channel, blend, count, chart.cell[coordinate])
         mixture.gradient(blend, chart.cell[coordinate], weights.outputs)
-        network.learn(weights, coordinate, chart.rate)
+        network.learn(weights, coordinate)
     count = chart.count if channel.writing else list_members(chart)
     if count > 1:
         for symbol in range(WIDTH):

@@ -26,6 +26,7 @@ from bfnzip.codecs.flows.molecule.tables import (
     Record,
     explore,
     helper,
+    i64,
     record,
 )
 from bfnzip.codecs.kernels import log
@@ -78,83 +79,81 @@ def survey(scene: Record, chart: Record, search: Record, sites: np.ndarray, inde
     `home` is the first atom placed in the frame before.
     """
     site = sites[index]
-    a, bonded, moved = np.int64(site.parent), site.state != ROOT, site.earlier != NONE
-    scene.closure, scene.path, scene.siblings, scene.order, site.ring = NONE, 0, 0, 0, 0
-    b = c = scene.sibling = NONE
-    search.count, completion = 0, (0.0, 0.0, 0.0)
-    if bonded:
+    scene.a, scene.b, scene.c, scene.sibling, scene.closure = site.parent, NONE, NONE, NONE, NONE
+    scene.path = scene.siblings = scene.order = site.ring = search.count = 0
+    if site.state != ROOT:
         _find_rings(scene, search, sites, index)
-        explore(search, sites, a, NONE, 4, PLACED)
-    elif (
-        a != NONE and not moved
-    ):  # in a crystal or a liquid, the atoms before it in the file may hint at a pattern
-        other = a
+        explore(search, sites, scene.a, NONE, 4, PLACED)
+    elif site.earlier == NONE:  # the roots before it may hint at a pattern
+        other = scene.a
         while other != NONE and search.count < 3:
             search.found[search.count], sites[other].depth, other = other, 2, sites[other].parent
             search.count += 1
     else:
-        a = NONE
-    guess = follow(sites, site) if moved else vector(sites[home].place) if home != NONE else (0.0, 0.0, 0.0)
-    origin = (
-        vector(sites[a].place)
-        if a != NONE
-        else plus(guess, (1.0 * (chart.flat != 0), 1.0 * (chart.flat == 0), 0.0), -AFAR)
-    )
-    pole, meridian = (
-        (0.0, 0.0, 1.0),
-        direction(plus(guess, origin, -1.0)) if moved or a == NONE else (1.0, 0.0, 0.0),
-    )
-    if search.count > 1:
-        b = np.int64(
-            sites[a].parent
-            if bonded and sites[sites[a].parent].depth == 1 and sites[sites[a].parent].visit == search.number
-            else search.found[1]
-        )
-        pole = direction(between(sites[a], sites[b]))
-    if b == NONE or dot(pole, pole) < 0.5:
-        pole = direction(across((0.0, 0.0, 1.0) if abs(meridian[2]) < 0.8 else (0.0, 1.0, 0.0), meridian))
+        scene.a = NONE
+    guess = vector(sites[home].place) if home != NONE else (0.0, 0.0, 0.0)
+    if site.earlier != NONE:
+        guess = follow(sites, site)
+    origin = plus(guess, _axis(int(chart.flat == 0)), -AFAR)
+    if scene.a != NONE:
+        origin = vector(sites[scene.a].place)
+    guided = site.earlier != NONE or scene.a == NONE
+    _aim(scene, chart, search, sites, origin, direction(plus(guess, origin, -1.0)) if guided else _axis(0))
+    if site.state == ROOT:
+        scene.role = LOOSE
+    elif scene.c == NONE:
+        scene.role = SECOND_ATOM if scene.b == NONE else THIRD_ATOM
+    else:
+        scene.role = LIGHT if site.element == HYDROGEN else HEAVY
+
+
+@helper
+def _axis(number: int) -> Vector:
+    return 1.0 * (number == 0), 1.0 * (number == 1), 1.0 * (number == 2)
+
+
+@helper
+def _aim(
+    scene: Record, chart: Record, search: Record, sites: np.ndarray, origin: Vector, meridian: Vector
+) -> None:
+    """Turns the chart's pole to atom b and its meridian to c. Without them, `meridian` is on the equator."""
+    pole = completion = (0.0, 0.0, 0.0)
     for number in range(1, search.count):
-        other = np.int64(search.found[number])
-        way = direction(between(sites[a], sites[other]))
-        if c == NONE and other != b and abs(dot(way, pole)) < 0.99:
-            c, meridian = other, way
+        other = search.found[number]
+        if number == 1 or (other == sites[scene.a].parent and sites[other].depth == 1):
+            scene.b, pole = other, direction(between(sites[scene.a], sites[other]))
+    if dot(pole, pole) < 0.5:
+        pole = direction(across(_axis(2 if abs(meridian[2]) < 0.8 else 1), meridian))
+    for number in range(1, search.count):
+        other = search.found[number]
+        way = direction(between(sites[scene.a], sites[other]))
+        if scene.c == NONE and other != scene.b and abs(dot(way, pole)) < 0.99:
+            scene.c, meridian = other, way
         if sites[other].depth == 1:
             completion = plus(completion, way, -1.0)
             scene.siblings += 1
-            scene.sibling = other if other != b else scene.sibling
-    if chart.flat >= 0:
-        axis, side = (1.0 * (chart.flat == 0), 1.0 * (chart.flat == 1), 1.0 * (chart.flat == 2)), meridian
-        meridian = pole if b != NONE else meridian
-        orient(chart, origin, axis, meridian)
-        pole = plus(
-            (0.0, 0.0, 0.0), axis, -1.0 if c != NONE and dot(side, vector(chart.axes[1])) < 0 else 1.0
-        )
+            scene.sibling = other if other != scene.b else scene.sibling
+    if chart.flat >= 0:  # the pole stands on the drawing, and torsions go from b towards c
+        side, meridian = meridian, pole if scene.b != NONE else meridian
+        orient(chart, origin, _axis(chart.flat), meridian)
+        mirrored = scene.c != NONE and dot(side, vector(chart.axes[1])) < 0
+        pole = plus((0.0, 0.0, 0.0), _axis(chart.flat), -1.0 if mirrored else 1.0)
     orient(chart, origin, pole, meridian)
-    scene.a, scene.b, scene.c = a, b, c
     scene.completion[0], scene.completion[1], scene.completion[2] = plus(origin, completion, 1.0)
-    scene.role = (
-        LOOSE
-        if not bonded
-        else SECOND_ATOM
-        if b == NONE
-        else THIRD_ATOM
-        if c == NONE
-        else int(site.element == HYDROGEN)
-    )
 
 
 @helper
 def _order(site: Record, other: int) -> int:
     for slot in range(site.degree):
         if site.neighbours[slot] == other:
-            return min(np.int64(site.orders[slot]), 4)
+            return min(i64(site.orders[slot]), 4)
     return 0
 
 
 @helper
 def _find_rings(scene: Record, search: Record, sites: np.ndarray, index: int) -> None:
     site = sites[index]
-    parent = np.int64(site.parent)
+    parent = i64(site.parent)
     scene.order = _order(site, parent)
     explore(search, sites, index, parent, 6, 0)
     for number in range(search.count - 1, 0, -1):

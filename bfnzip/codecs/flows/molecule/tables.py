@@ -9,8 +9,10 @@ from bfnzip.codecs.kernels import Function
 from bfnzip.codecs.molecules import SYMBOLS
 
 Record = Any  # one element of a structured array, which a kernel changes in place
+i64: Any = np.int64  # in a kernel, the same as an int
 NONE = -1
 HYDROGEN = 1
+FARTHEST_PLACE = 1e9  # angstrom; the model sees positions beyond as lying here
 WAITING, QUEUED, ROOT, PLACED = range(4)  # a site's states. A root is queued without a bond to its parent.
 NEIGHBOURS = 6  # further bonds of an atom are coded, but tell the model nothing
 FOUND_BONDS = 3  # the most bonds that are perceived from an atom to those before it

@@ -13,7 +13,7 @@ from bfnzip.codecs.flows.molecule.graph import TRAIL, code_graphs
 from bfnzip.codecs.flows.molecule.lattice import GRAIN
 from bfnzip.codecs.flows.molecule.mixture import MIXTURE
 from bfnzip.codecs.flows.molecule.perception import blank, perceive
-from bfnzip.codecs.flows.molecule.positions import LEARNING_RATE, LESSON, code_positions
+from bfnzip.codecs.flows.molecule.positions import LESSON, code_positions
 from bfnzip.codecs.flows.molecule.tables import SEARCH, Record
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.molecules import ATOM, BOND, FRAME, Molecules, MoleculeShape
@@ -58,7 +58,6 @@ class Walk:
         lessons = np.zeros(len(self._sites) * teaching, LESSON)
         slots = np.zeros(SHARED_SLOTS + len(self._sites), SLOT)
         state = (new_scene(), _new(CHART), _new(GRAIN), network.new_network(self._network), _new(MIXTURE))
-        state[1]["rate"] = LEARNING_RATE
         if not code_positions(*self._shared, *state, self._frames, self._sites, slots, lessons):
             raise ArchiveError("damaged archive: an atom has no place")
         return lessons
@@ -82,6 +81,6 @@ class Walk:
             shape.bonds
         )
         for table, source in ((atoms, self._sites), (bonds, self._links[places])):
-            for name in table.dtype.names:
+            for name in table.dtype.names or ():
                 table[name] = source[name]
         return Molecules(frames, atoms, bonds).checked()

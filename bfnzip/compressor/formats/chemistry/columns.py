@@ -1,5 +1,6 @@
 """Columns of numbers other than positions, such as forces and B factors, arranged for a byte codec."""
 
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,7 +36,7 @@ def pack(values: Sequence[int], period: int) -> bytes:
     return varints(len(column), lag, _fold(np.array(centre)).item(), noise, len(high), *high.tolist()) + low
 
 
-def unpack(fields: Fields, most: int) -> list[int]:
+def unpack(fields: Fields, most: int) -> Sequence[int]:
     count = fields.number("a column's length", 1, most)
     lag, centre = fields.number("a lag", 0, count), fields.number("a column's centre", 0, 2**MOST_BITS - 1)
     noise = fields.number("a number of bits", 0, MOST_BITS)
@@ -52,7 +53,7 @@ def unpack(fields: Fields, most: int) -> list[int]:
     column = _unfold(folded) + _unfold(np.array(centre))
     if lag:
         column = np.r_[column, np.zeros(-count % lag, np.int64)].reshape(-1, lag).cumsum(0).ravel()
-    return column[:count].tolist()
+    return array("q", column[:count].tobytes())
 
 
 def _fold(values: np.ndarray) -> np.ndarray:

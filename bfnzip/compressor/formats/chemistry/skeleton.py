@@ -37,8 +37,9 @@ from bfnzip.compressor.source import Source
 
 # ATOM_LINES starts the next frame. The counts are those of the frame to come, and BOND_LINES of the last.
 ESCAPE, ATOM_LINES, BOND_LINES, ATOM_COUNT, BOND_COUNT, PADDED_COUNTS = (bytes([code]) for code in range(6))
-MOST_TEMPLATES = 2**16
+MOST_TEMPLATES, TEMPLATE_BYTES = 2**16, 2**24
 MOST_COLUMNS = 256
+EXCESS, MARKS = MOST_COLUMNS, MOST_COLUMNS + 1  # the columns of coordinates' last digits and of templates
 MOST_ATOMS = 2**15  # a longer run of atom lines is taken in as several frames, which bounds the memory
 Line = Sequence[Cell]
 Bond = tuple[int, int, int, bytes]  # the ends from zero, the order, and the line's template
@@ -86,7 +87,7 @@ class Skeleton:
                     if abs(position) < LARGEST and rest < LARGEST:
                         row[role], text = position, number.template(role, habits, max(-missing, 0))
                         if missing < 0:
-                            self._columns.setdefault(MOST_COLUMNS, array("q")).append(rest)
+                            self._columns.setdefault(EXCESS, array("q")).append(rest)
                 elif role == ELEMENT:
                     row[3], text = read_element(text, habits.filling)
                 elif role == LABEL:
@@ -126,7 +127,7 @@ class Skeleton:
         if self.marked:
             atoms["mark"] = atom_rows[:, 4]
         elif len(self.atom_templates) > 1:
-            numbers[MOST_COLUMNS + 1] = columns.pack(atom_rows[:, 4].tolist(), self._frames[0][0])
+            numbers[MARKS] = columns.pack(atom_rows[:, 4].tolist(), self._frames[0][0])
         templates = [*self.atom_templates, *self._bond_templates]
         return [
             varints(len(self.atom_templates)) + b"".join(map(sized, templates)),
@@ -186,7 +187,7 @@ class _Lines:
         fields, room = Fields(numbers), size
         self.columns: dict[int, Iterator[int]] = {}
         while len(fields):
-            key = fields.number("a column", 0, MOST_COLUMNS + 1)
+            key = fields.number("a column", 0, MARKS)
             values = columns.unpack(fields, room)
             self.columns[key], room = iter(values), room - len(values)
 
@@ -199,7 +200,7 @@ class _Lines:
             if field.role <= Z:
                 value = values[field.role]
                 if field.excess:
-                    value = value * 10**field.excess + self.next_in(MOST_COLUMNS)
+                    value = value * 10**field.excess + self.next_in(EXCESS)
                 out += field.number(value, max(decimals + field.excess + field.exponent, 0))
             elif field.role == ELEMENT:
                 out += field.symbol(values[3])
@@ -223,8 +224,10 @@ def join(parts: Sequence[Any], size: int) -> bytes:
     templates, text, numbers, molecules = parts
     if not isinstance(molecules, Molecules) or not all(isinstance(part, bytes) for part in parts[:3]):
         raise TypeError("these are not the parts of a file of molecules")
+    if size > BLOCK_TARGET or len(text) > 2 * size or len(templates) > TEMPLATE_BYTES:
+        raise ValueError("the parts are too large for one piece")
     lines = _Lines(templates, numbers, size)
-    frames, marks_apart = molecules.frames, MOST_COLUMNS + 1 in lines.columns
+    frames, marks_apart = molecules.frames, MARKS in lines.columns
     frame = atom = bond = 0
     for match in _TOKEN.finditer(text):
         token = match[0]
@@ -233,12 +236,14 @@ def join(parts: Sequence[Any], size: int) -> bytes:
             atoms = molecules.atoms[atom : atom + count]
             rows = np.c_[atoms["position"], atoms["element"], atoms["mark"]].tolist()
             for serial, row in enumerate(rows, 1):
-                lines.add(lines.next_in(MOST_COLUMNS + 1) if marks_apart else row[4], serial, row, decimals)
+                lines.add(lines.next_in(MARKS) if marks_apart else row[4], serial, row, decimals)
             frame, atom = frame + 1, atom + count
         elif token == BOND_LINES:
             bonds = molecules.bonds[bond : bond + frames[frame - 1]["bonds"]]
             for serial, row in enumerate(np.c_[bonds["ends"] + 1, bonds["order"], bonds["mark"]].tolist(), 1):
                 lines.add(lines.bond_start + row[3], serial, row)
+            if not len(bonds):
+                raise ValueError("a frame has no bonds to spell")
             bond += len(bonds)
         elif token == PADDED_COUNTS:
             lines.out += b"%3d%3d" % frames[frame].item()[:2]
