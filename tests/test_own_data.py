@@ -8,9 +8,11 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pytest
-from helpers import examples, info, invoke, npy, photo, prose, round_trip, waves
+from helpers import examples, info, invoke, npy, photo, prose, round_trip, text8, waves
 from PIL import Image
 from test_array_files import FILES
+from test_bfn_coding import digits
+from test_geobfn import ethanols, xyz
 
 import bfnzip
 from bfnzip.codecs.arrays import FLOAT64, Array
@@ -87,6 +89,24 @@ def test_one_file_of_ordinary_text_trains_a_model_that_codes_other_text(recipe, 
     (folder / ".hidden").write_bytes(bytes(999))
     assert f"with {round(len(text) / 10):,} held out" in train(recipe, "--data", folder)
     assert round_trip(b"Other text, with ~ and {}.\n" * 9, model="own").codings[0].model == "own"
+
+
+@pytest.mark.parametrize(
+    ("recipe", "content"),
+    [
+        ("text8-bfn", text8(3000)),
+        ("mnist-bfn", npy(digits(40))),
+        ("photo-bfn", npy(photo(60, 40, 1))),
+        ("qm9-bfn", xyz(ethanols(10))),
+        ("molecule-flow", xyz(ethanols(20))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_other_families_train_on_a_file_and_code_it(recipe, content, folder):
+    (folder / "file").write_bytes(content)
+    train(recipe, "--data", folder, updates=2)
+    codings = round_trip(content, model="own").codings
+    assert "own" in [coding.model for coding in codings]
 
 
 @pytest.mark.parametrize(

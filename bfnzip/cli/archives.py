@@ -172,10 +172,8 @@ def info(names: Sequence[str], as_json: bool) -> None:
         for coding in found.codings:
             click.echo(f"  {_label(coding)}: {coding.input_bytes:,} -> {coding.output_bytes:,} bytes")
             if (bits_back := coding.bits_back) and bits_back.coded_items:
-                rate = 8 * bits_back.net_bytes / bits_back.coded_items
-                click.echo(
-                    f"    net rate {rate:.3f} bits a character or image, over the BFN-coded share only"
-                )
+                rate = f"{bits_back.net_rate:.3f} bits per {bits_back.unit}"
+                click.echo(f"    net rate {rate}, over the BFN-coded share only")
         if found.model_bytes:
             click.echo(f"  embedded model: {found.model_bytes:,} bytes")
 

@@ -1,6 +1,7 @@
 """train. It imports torch only once it runs."""
 
 import dataclasses
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -166,12 +167,16 @@ class Run:
 
     def _public_records(self, recipe: "Recipe") -> "list[np.ndarray]":
         """Empty if the data is the user's own."""
+        from bfnzip.compressor import samples
         from bfnzip.training import datasets
 
         try:
             if self.data is None or not self.data.is_dir():
                 raise datasets.NotFound("shards are made from a folder with a recipe's public data set")
-            return datasets.read_shards(self.data, self.name) or recipe.read(self.data)
+            if records := datasets.read_shards(self.data, self.name) or recipe.read(self.data):
+                return records
+            public = map(io.BytesIO, recipe.files(self.data))
+            return recipe.records_of(list(samples.parts_in(public, self.name)))
         except datasets.NotFound:
             if self.write_shards:
                 raise

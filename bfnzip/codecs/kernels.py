@@ -10,11 +10,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from bfnzip.codecs import simd
 
 Function = TypeVar("Function", bound=Callable[..., object])
 f32 = np.float32
+i64: Any = np.int64  # in a kernel, the same as an int
+Record = Any  # one element of a structured array, which a kernel changes in place
 
 
 def kernel(function: Function) -> Function:
@@ -36,6 +39,11 @@ def subroutine(function: Function) -> Function:
     """A part of lean kernels that Python never calls, which spares compiling a wrapper for it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def helper(function: Function) -> Function:
+    """A part of lean kernels, compiled once whatever constants they pass."""
+    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
 def aligned(*shape: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bfnzip.codecs.wire import Fields, varints
 
-MAX_SIDE = 2**28
+MAX_SIDE = 2**26
 
 
 class PixelShape(NamedTuple):

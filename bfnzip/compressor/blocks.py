@@ -8,12 +8,12 @@ from typing import Any
 from bfnzip.codecs.arrays import ArrayShape
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.molecules import MoleculeShape
+from bfnzip.codecs.molecules import Molecules, MoleculeShape
 from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
 from bfnzip.codecs.pixels import PixelShape
 from bfnzip.codecs.wire import Fields, sized, varints
 from bfnzip.compressor import groups
-from bfnzip.compressor.choice import Choice, DirectCoding
+from bfnzip.compressor.choice import Choice, DirectCoding, default_model
 from bfnzip.compressor.cutter import IN_A_ROW, Leaf, Tree, leaves
 from bfnzip.compressor.formats import FORMATS
 from bfnzip.compressor.formats.piece import MALFORMED
@@ -25,6 +25,7 @@ BRANCH, BYTES, FIRST_TYPED = range(3)
 TYPED: tuple[Any, ...] = (PixelShape, ArrayShape, MoleculeShape)
 KINDS = 8
 MAX_GROUPS = 64
+SMALL_MOLECULES = 2048  # in a shorter file, taking them apart can cost more than it saves
 
 
 def encode(tree: Tree, original: bytes, choice: Choice, job: Job) -> bytes:
@@ -33,7 +34,10 @@ def encode(tree: Tree, original: bytes, choice: Choice, job: Job) -> bytes:
     if choice.codec != "auto":
         return payload
     plain = Leaf(original)
-    return min(payload, _encode_with(plain, {plain: None}, replace(job, level="fast").share(0)), key=len)
+    rivals = [_encode_with(plain, {plain: None}, replace(job, level="fast").share(0))]
+    if len(original) < SMALL_MOLECULES and any(isinstance(leaf.part, Molecules) for leaf in nodes):
+        rivals.append(_encode_with(plain, {plain: default_model(original, job.level)}, job.share(0)))
+    return min(payload, *rivals, key=len)
 
 
 def _encode_with(tree: Tree, models: dict[Leaf, Model | None], job: Job) -> bytes:

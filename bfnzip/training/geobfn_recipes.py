@@ -23,19 +23,8 @@ MATRICES = r".*layers.*(ends|message|look|write)\.weight"
 class GeoRecipe(Recipe):
     """A record is molecules of one size: (molecule, atom, 4), with the atomic number last."""
 
-    def read(self, folder: Path) -> list[np.ndarray]:
-        from bfnzip.compressor.formats import xyz
-        from bfnzip.compressor.source import Source
-
-        source, parts = Source(), []
-        source.feed(
-            memoryview(datasets.read_unpacked(datasets.find(datasets.find(folder, "qm9"), "train.xyz*")))
-        )
-        for piece in xyz.split(source):
-            parts += [part for part in piece.parts if isinstance(part, Molecules)]
-            if not len(source.take(piece.size)) or not len(source):
-                break
-        return self.records_of(parts)
+    def files(self, folder: Path) -> list[bytes]:
+        return [datasets.read_unpacked(datasets.find(datasets.find(folder, "qm9"), "train.xyz*"))]
 
     def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
         """Leaves out the molecules that the model cannot represent."""

@@ -109,7 +109,7 @@ CIFAR10_BFN = ImageBFNRecipe(
     name="cifar10-bfn",
     codec="bfn",
     config=_config(25, image=[SIDE, SIDE]),
-    presets={"cpu": Preset(15_000, 12, 3e-3, weight_decay=0.03, muon=MATRICES), "gpu": GPU},
+    presets={"cpu": Preset(13_000, 12, 3e-3, weight_decay=0.03, muon=MATRICES), "gpu": GPU},
     trained_steps=(*[25] * 14, 10, 100),
 )
 
@@ -117,7 +117,7 @@ PHOTO_BFN = ImageBFNRecipe(
     name="photo-bfn",
     codec="bfn",
     config=_config(12),
-    presets={"cpu": Preset(4500, 12, 2e-3, weight_decay=0.03, muon=MATRICES), "gpu": GPU},
+    presets={"cpu": Preset(3600, 12, 2e-3, weight_decay=0.03, muon=MATRICES), "gpu": GPU},
     trained_steps=(*[12] * 6, 8, 25),
     gray_share=0.12,
 )

@@ -228,13 +228,13 @@ CIFAR10_FLOW = Cifar10(
             "errors": [6, 4],
             "fits": [[12, 0.9]],
             "matches": [],
-            "hidden": [192, 128, 64],
+            "hidden": [256, 192, 96],
             "memories": [[], [], []],
             "learning_rate": 0,
             "roles": 3,
         }
     },
-    presets=_presets(6000, 2048, 3),
+    presets=_presets(20_000, 2048, 3),
     stride=9,
 )
 

@@ -1,6 +1,5 @@
 """The recipe of the default molecule model."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,21 +33,14 @@ SHRINK = 0.85  # files from elsewhere are less like these than these are like ea
 
 @dataclass(frozen=True)
 class MoleculeRecipe(Recipe):
-    def read(self, folder: Path) -> list[np.ndarray]:
-        from bfnzip.compressor.formats import sdf, xyz  # the only parsers of these files
-        from bfnzip.compressor.source import Source
-
+    def files(self, folder: Path) -> list[bytes]:
         home = datasets.find(folder, "sdf-train").parent
         paths = [
             *sorted(home.glob("sdf-train/*")),
             *sorted(home.glob("xyz/train*")),
             *home.glob("qm9/train*"),
         ]
-        parts = []
-        for path in paths:
-            source = Source(io.BytesIO(datasets.read_unpacked(path, QM9_BYTES)).read)
-            parts += next((sdf if ".sdf" in path.suffixes else xyz).split(source)).parts
-        return self.records_of([part for part in parts if isinstance(part, Molecules)])
+        return [datasets.read_unpacked(path, QM9_BYTES) for path in paths]
 
     def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
         """Runs of frames, each as its shape and its tables."""

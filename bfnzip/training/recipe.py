@@ -38,9 +38,13 @@ class Recipe(ABC):
     config: Mapping[str, Any]
     presets: Mapping[str, Preset]
 
-    @abstractmethod
     def read(self, folder: Path) -> list[np.ndarray]:
         """The training data in `folder`, as records of at most 20 MB each. Never test data."""
+        return []
+
+    def files(self, folder: Path) -> list[bytes]:
+        """In place of `read`: files that the caller is to split into parts, for `records_of`."""
+        return []
 
     def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
         """The same from a user's own data: the parts that their files split into, and that this can code."""

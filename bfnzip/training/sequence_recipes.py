@@ -8,17 +8,12 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from bfnzip.codecs import alphabet
 from bfnzip.codecs.flows.sequence.flow import DiscreteFlow
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import Part
-from bfnzip.errors import InputError
 from bfnzip.training import datasets
-from bfnzip.training.bfn_recipes import BLOCK_MATRICES, TEXT_LENGTH, crops
+from bfnzip.training.bfn_recipes import BLOCK_MATRICES, TEXT_LENGTH, alphabet_for, crops, text_records
 from bfnzip.training.recipe import Loss, Preset, Recipe
-
-ASCII = "\t\n\r" + bytes(range(32, 127)).decode()
-ALL_BYTES = bytes(range(256)).decode("latin-1")
 
 
 @dataclass(frozen=True)
@@ -31,19 +26,10 @@ class FlowRecipe(Recipe):
         return datasets.text8(folder)
 
     def suited_to(self, parts: Sequence[Part], start: Model | None) -> Recipe:
-        """From scratch, with the smallest of three alphabets that holds the text."""
-        texts = [part for part in parts if isinstance(part, bytes)]
-        for letters in (self.config["alphabet"], ASCII, ALL_BYTES):
-            if not any(alphabet.refusal(text, letters) for text in texts):
-                break
-        letters = start.config.get("alphabet", letters) if start else letters
-        return replace(self, config={**self.config, "alphabet": letters})
+        return replace(self, config={**self.config, "alphabet": alphabet_for(parts, start)})
 
     def records_of(self, parts: Sequence[Part]) -> list[np.ndarray]:
-        bodies = [part[slice(*alphabet.body(part))] for part in parts if isinstance(part, bytes)]
-        if sum(map(len, bodies)) < TEXT_LENGTH:
-            raise InputError(f"{self.name} needs at least {TEXT_LENGTH} characters to train on")
-        return [alphabet.to_classes(body, self.config["alphabet"]) for body in bodies]
+        return text_records(parts, self.config["alphabet"])
 
     def draw(self, data: Tensor, count: int, generator: Generator) -> tuple[Tensor, Tensor | None]:
         """A batch of sequences, and what they are conditioned on."""

@@ -14,6 +14,7 @@ from bfnzip.codecs.parts import Part
 STUDIES = {
     "bfn": "bfn_study",
     "image": "image_study",
+    "molecule": "molecule_study",
     "sequence": "sequence_study",
 }
 

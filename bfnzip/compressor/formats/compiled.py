@@ -11,10 +11,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from bfnzip.codecs.kernels import Function
+from bfnzip.codecs.kernels import Function, Record, helper, i64
 
-Record = Any  # one element of a structured array, which a kernel changes in place
-i64: Any = np.int64  # in a kernel, the same as an int
 PADDING = 288  # a word may be read at the far end of the longest match
 
 
@@ -22,11 +20,6 @@ def kernel(function: Function) -> Function:
     """Called from Python. No bounds are checked, so it must keep within its arrays on any input."""
     compiler = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
     return cast(Function, compiler(function))
-
-
-def helper(function: Function) -> Function:
-    """Called from kernels, and compiled once whatever constants they pass."""
-    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import at, helper, kernel
+from bfnzip.codecs.kernels import helper
+from bfnzip.compressor.formats.compiled import at, kernel
 
 NONE, SUB, UP, AVERAGE, PAETH, KINDS = range(6)
 

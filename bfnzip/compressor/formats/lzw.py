@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bfnzip.codecs.kernels import helper
 from bfnzip.codecs.wire import Fields, sized, varints
-from bfnzip.compressor.formats.compiled import at, helper, kernel, padded, word
+from bfnzip.compressor.formats.compiled import at, kernel, padded, word
 
 CLEAR, END, FIRST_FREE, CODES = 256, 257, 258, 4096
 SLOT_BITS = 14

@@ -26,8 +26,8 @@ from bfnzip.codecs.flows.molecule.chart import (
 )
 from bfnzip.codecs.flows.molecule.network import COMPONENTS, HINTS
 from bfnzip.codecs.flows.molecule.scene import AFAR, LEVELS, LOOSE, REGRESSORS, SCENE, follow, usual_length
-from bfnzip.codecs.flows.molecule.tables import NONE, Record, helper, i64, mixed, record
-from bfnzip.codecs.kernels import exp, log
+from bfnzip.codecs.flows.molecule.tables import NONE, mixed, record
+from bfnzip.codecs.kernels import Record, exp, helper, i64, log
 
 MOTION, GEOMETRY, ANCHORS = 2 * LEVELS, 2 * LEVELS + 3, 2 * LEVELS + 6
 SHARED_SLOTS = 2**16  # each atom has one of its own besides

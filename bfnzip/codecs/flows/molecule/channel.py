@@ -12,7 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bfnzip.codecs.coder import Coder
-from bfnzip.codecs.flows.molecule.tables import Record, helper, i64, record
+from bfnzip.codecs.flows.molecule.tables import record
+from bfnzip.codecs.kernels import Record, helper, i64
 from bfnzip.errors import ArchiveError
 
 WIDTH = 64  # of every table

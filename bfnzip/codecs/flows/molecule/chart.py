@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from bfnzip.codecs.flows.molecule.tables import Record, helper, record
+from bfnzip.codecs.flows.molecule.tables import record
+from bfnzip.codecs.kernels import Record, helper
 
 Vector = tuple[float, float, float]
 DISTANCE, ANGLE, TORSION = range(3)

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from bfnzip.codecs.flows.molecule.channel import WIDTH, code_bits, code_symbol
-from bfnzip.codecs.flows.molecule.tables import Record, helper, record
-from bfnzip.codecs.kernels import exp, f32
+from bfnzip.codecs.flows.molecule.tables import record
+from bfnzip.codecs.kernels import Record, exp, f32, helper
 
 FEATURES = 16
 TABLE_BITS = 19

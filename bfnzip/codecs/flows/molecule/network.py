@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bfnzip.codecs.flows.molecule.tables import Record, helper, record
-from bfnzip.codecs.kernels import aligned, f32
+from bfnzip.codecs.flows.molecule.tables import record
+from bfnzip.codecs.kernels import Record, aligned, f32, helper
 from bfnzip.codecs.simd import LANES, clamp, load, splat, spread, store, total
 
 INPUTS, HINTS = 192, 128

@@ -11,11 +11,9 @@ from bfnzip.codecs.flows.molecule.tables import (
     NONE,
     RADII,
     SITE,
-    Record,
-    helper,
     mixed,
 )
-from bfnzip.codecs.kernels import lean_kernel
+from bfnzip.codecs.kernels import Record, helper, lean_kernel
 from bfnzip.codecs.molecules import Molecules
 
 BONDED, BROKEN = 1.22, 1.45  # times the sum of the radii

@@ -26,13 +26,10 @@ from bfnzip.codecs.flows.molecule.tables import (
     QUEUED,
     ROOT,
     WAITING,
-    Record,
-    helper,
-    i64,
     mixed,
     record,
 )
-from bfnzip.codecs.kernels import lean_kernel, log
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, log
 
 MODELLED, COPIED, SPELLED = range(3)  # how an atom's position is coded
 FINEST = 1e-6  # angstrom; digits below are taken for noise

@@ -1,26 +1,18 @@
 """The records that the kernels work on, and what they know of the elements."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from bfnzip.codecs.kernels import Function
+from bfnzip.codecs.kernels import Record, helper
 from bfnzip.codecs.molecules import SYMBOLS
 
-Record = Any  # one element of a structured array, which a kernel changes in place
-i64: Any = np.int64  # in a kernel, the same as an int
 NONE = -1
 HYDROGEN = 1
 FARTHEST_PLACE = 1e9  # angstrom; the model sees positions beyond as lying here
 WAITING, QUEUED, ROOT, PLACED = range(4)  # a site's states. A root is queued without a bond to its parent.
 NEIGHBOURS = 6  # further bonds of an atom are coded, but tell the model nothing
 FOUND_BONDS = 3  # the most bonds that are perceived from an atom to those before it
-
-
-def helper(function: Function) -> Function:
-    """A part of lean kernels, compiled once whatever constants they pass."""
-    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
 def record(**fields: Any) -> np.dtype:

@@ -14,7 +14,8 @@ from bfnzip.codecs.flows.molecule.lattice import GRAIN
 from bfnzip.codecs.flows.molecule.mixture import MIXTURE
 from bfnzip.codecs.flows.molecule.perception import blank, perceive
 from bfnzip.codecs.flows.molecule.positions import LESSON, code_positions
-from bfnzip.codecs.flows.molecule.tables import SEARCH, Record
+from bfnzip.codecs.flows.molecule.tables import SEARCH
+from bfnzip.codecs.kernels import Record
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.molecules import ATOM, BOND, FRAME, Molecules, MoleculeShape
 from bfnzip.errors import ArchiveError

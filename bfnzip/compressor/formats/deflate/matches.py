@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, helper, i64, inlined, layout, word
+from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.compressor.formats.compiled import inlined, layout, word
 from bfnzip.compressor.formats.deflate.profiles import SCORED, Profile
 from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST, WINDOW
 from bfnzip.compressor.formats.deflate.tape import DISTANCE, IS_MATCH, LENGTH, NUMBER, STEPS, WAY, bit, number

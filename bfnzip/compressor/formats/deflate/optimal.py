@@ -6,7 +6,8 @@ known, and a token is coded as its rank among the choices, in the context of how
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import PADDING, Record, at, helper, i64, kernel, layout, word
+from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.compressor.formats.compiled import PADDING, at, kernel, layout, word
 from bfnzip.compressor.formats.deflate.matches import RING, code_surprise, common_length
 from bfnzip.compressor.formats.deflate.profiles import NG_HASH
 from bfnzip.compressor.formats.deflate.symbols import (

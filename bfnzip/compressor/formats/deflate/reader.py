@@ -2,18 +2,8 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import (
-    PADDING,
-    Record,
-    at,
-    helper,
-    i64,
-    kernel,
-    layout,
-    new,
-    padded,
-    word,
-)
+from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.compressor.formats.compiled import PADDING, at, kernel, layout, new, padded, word
 from bfnzip.compressor.formats.deflate.symbols import (
     BASE,
     CODES,

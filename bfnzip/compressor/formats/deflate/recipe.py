@@ -5,7 +5,8 @@ import functools
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import PADDING, Record, clone, new
+from bfnzip.codecs.kernels import Record
+from bfnzip.compressor.formats.compiled import PADDING, clone, new
 from bfnzip.compressor.formats.deflate import optimal, replay, tape, trees
 from bfnzip.compressor.formats.deflate.matches import MATCHER
 from bfnzip.compressor.formats.deflate.profiles import OPTIMAL_LEVEL, Profile

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, at, helper, inlined, kernel
+from bfnzip.codecs.kernels import Record, helper
+from bfnzip.compressor.formats.compiled import at, inlined, kernel
 from bfnzip.compressor.formats.deflate.matches import code_surprise, common_length, link, search, top_bit
 from bfnzip.compressor.formats.deflate.profiles import LAZY, LOOKAHEAD, MEDIUM, REPEATS, SCORED
 from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST

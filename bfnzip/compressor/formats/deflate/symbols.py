@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, helper, layout
+from bfnzip.codecs.kernels import Record, helper
+from bfnzip.compressor.formats.compiled import layout
 from bfnzip.compressor.limits import MIB
 
 WINDOW = 32768

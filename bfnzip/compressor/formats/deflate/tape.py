@@ -6,7 +6,8 @@ always coded as 0, and a tape's final zeros are left off, so a stream with no su
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, at, helper, i64, kernel, layout, new
+from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.compressor.formats.compiled import at, kernel, layout, new
 
 NUMBER = 64  # the contexts that one kind of number takes
 NUMBER_BITS = 26

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, at, helper, i64, kernel, layout
+from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.compressor.formats.compiled import at, kernel, layout
 from bfnzip.compressor.formats.deflate.symbols import (
     BASE,
     DISTANCE_SYMBOL,

@@ -4,7 +4,8 @@ import struct
 
 import numpy as np
 
-from bfnzip.compressor.formats.compiled import Record, at, helper, i64, kernel
+from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.compressor.formats.compiled import at, kernel
 from bfnzip.compressor.formats.deflate.symbols import (
     BASE,
     DISTANCE_SYMBOL,
