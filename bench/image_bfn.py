@@ -19,7 +19,7 @@ from bfnzip.training.recipe import Preset
 
 STEPS = (10, 25, 50, 100)
 NETWORK = {"width": 48, "hidden": 32, "dilations": [1, 0, 1]}
-IMAGES = {256: 64, 16: 112}  # enough that the lender's head is under 5%
+IMAGES = {256: 64, 16: 144}  # enough that the lender's head is under 5%
 PAPERS_DEVIATIONS = {
     256: (0.001, 0.001),
     16: (0.001**0.5, 0.7 * 0.001**0.5),
@@ -44,7 +44,7 @@ class Variant(NamedTuple):
         config = {**CIFAR10_BFN.config, "network": NETWORK, "schedule": SCHEDULES[self.bins]}
         if self.paper:
             final, last = PAPERS_DEVIATIONS[self.bins]
-            config |= {"schedule": {"final_deviation": final}, "final_variance": last**2}
+            config |= {"schedule": {"final_deviation": final}, "final_variance": last**2, "sums_narrow": True}
         return config | {key: getattr(self, key) for key in ("bins", "discretised", "spread", "phases")}
 
 

@@ -14,7 +14,7 @@ from bfnzip.codecs.bfn.continuous_receiver import code_integers
 from bfnzip.codecs.bfn.schedule import GaussianSchedule
 from bfnzip.codecs.coder import RangeReader, RangeWriter
 
-BINS = Bins(16, 1 / 8)
+BINS = Bins(16, 1 / 8, sums_narrow=True)
 K = np.arange(16)
 
 
@@ -37,16 +37,18 @@ def test_masses_and_the_mean_bin_are_the_papers(mean, deviation):
 
 
 @pytest.mark.parametrize("mean", [-1, 7.45, 14.8])
-@pytest.mark.parametrize(("deviation", "noise"), [(0.1, 0.1), (2, 0.3), (0.4, 0.7), (0.7, 0.8), (5, 3)])
+@pytest.mark.parametrize(
+    ("deviation", "noise"), [(0.1, 0.1), (2, 0.3), (0.4, 0.7), (0.2, 2), (0.8, 0.8), (5, 3)]
+)
 def test_the_receiver_is_the_mixture_over_every_bin(mean, deviation, noise):
     moments = np.float32([mean]), np.float32([deviation**2])
-    (origin,), (table,) = gaussian_tables.receivers(np.zeros(1), noise, *moments, noise, 16, 128)
+    (origin,), (table,) = gaussian_tables.receivers(np.zeros(1), noise, *moments, noise, 16, 128, True)
     y = (origin + np.arange(127)) * noise
     found = BINS.receiver(*tensors(y, mean, deviation**2, noise)).ravel()
     np.testing.assert_allclose(
         found,
         np.exp(-(((y[:, None] - K) / noise) ** 2) / 2) @ masses(mean, deviation),
-        atol=0.05 if noise > 0.75 else 1e-3,
+        atol=0.05 if min(noise, deviation) > 0.75 else 1e-3,
     )
     assert float(found.sum()) == pytest.approx(math.sqrt(2 * math.pi), rel=1e-3)
     np.testing.assert_allclose(table[:-1], found, atol=1e-4)

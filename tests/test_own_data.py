@@ -88,7 +88,12 @@ def test_one_file_of_ordinary_text_trains_a_model_that_codes_other_text(recipe, 
     (folder / "a.txt").write_bytes(text)
     (folder / ".hidden").write_bytes(bytes(999))
     assert f"with {round(len(text) / 10):,} held out" in train(recipe, "--data", folder)
-    assert round_trip(b"Other text, with ~ and {}.\n" * 9, model="own").codings[0].model == "own"
+    assert (
+        round_trip(b"Other text, with ~ and {}.\n" * 9, model="own", steps=2 if "bfn" in recipe else None)
+        .codings[0]
+        .model
+        == "own"
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,7 +110,7 @@ def test_one_file_of_ordinary_text_trains_a_model_that_codes_other_text(recipe, 
 def test_the_other_families_train_on_a_file_and_code_it(recipe, content, folder):
     (folder / "file").write_bytes(content)
     train(recipe, "--data", folder, updates=2)
-    codings = round_trip(content, model="own").codings
+    codings = round_trip(content, model="own", steps=2 if "bfn" in recipe else None).codings
     assert "own" in [coding.model for coding in codings]
 
 

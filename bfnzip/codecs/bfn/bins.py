@@ -31,6 +31,9 @@ class Bins:
 
     count: int
     width: float
+    # Whether a narrow output is summed over its bins even under wide noise. That is slower, and needed only
+    # by a model that was not trained on its receiver.
+    sums_narrow: bool = False
 
     def centre(self, k: Tensor) -> Tensor:
         return (k - (self.count - 1) / 2) * self.width
@@ -72,13 +75,18 @@ class Bins:
         The third axis from the end is the batch, and `noise` varies only along it.
         """
         density, narrow = self._blurred(y, mean, variance, noise), (noise.flatten() < WIDE).nonzero()[:, 0]
+        if self.sums_narrow:
+            density = torch.where(variance < WIDE**2, self._summed(mean, y, mean, variance, noise), density)
         if not len(narrow):
             return density
         y, mean, variance, noise = (values.index_select(-3, narrow) for values in (y, mean, variance, noise))
-        middle, deviation = self.nearest(y), variance.sqrt()
+        return density.index_copy(-3, narrow, self._summed(y, y, mean, variance, noise))
+
+    def _summed(self, around: Tensor, y: Tensor, mean: Tensor, variance: Tensor, noise: Tensor) -> Tensor:
+        middle, deviation = self.nearest(around), variance.sqrt()
         near = (middle + offset for offset in range(-NEAR, NEAR + 1))
         terms = [self.mass(k, mean, deviation) * bell((y - k) / noise) for k in near]
-        return density.index_copy(-3, narrow, torch.stack(terms).sum(0))
+        return torch.stack(terms).sum(0)
 
     def _blurred(self, y: Tensor, mean: Tensor, variance: Tensor, noise: Tensor) -> Tensor:
         top, variance = self.count - 1, variance + variance.clamp(max=ROUNDING)

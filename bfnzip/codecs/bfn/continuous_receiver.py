@@ -42,6 +42,7 @@ def code_messages(
             scale / math.sqrt(step.accuracy),
             bins.count if bins else 0,
             width,
+            bool(bins and bins.sums_narrow),
         )
         coded.append(lattice.code_with_escape(coder, tables, after[c].ravel(), origins))
         return torch.from_numpy((coded[c] - zeros) * unit).to(mean).reshape(mean.shape)
@@ -77,7 +78,7 @@ def code_integers(coder: Coder, values: np.ndarray, means: np.ndarray, deviation
     bases, spreads = np.floor(middles).astype(np.int64), deviations / cell
     moments = (middles - bases).astype(np.float32), (spreads * spreads).astype(np.float32)
     origins, tables = gaussian_tables.receivers(
-        np.zeros(len(means)), 1.0, *moments, math.sqrt(ROUNDING), 0, CELL_TABLE
+        np.zeros(len(means)), 1.0, *moments, math.sqrt(ROUNDING), 0, CELL_TABLE, False
     )
     cells = lattice.code_with_escape(coder, tables, ((values >> bits) - bases).astype(np.int32), origins)
     coded = (cells + bases) << bits

@@ -54,6 +54,7 @@ def receivers(
     noise: float,
     bins: int,
     width: int,
+    sums_narrow: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Origins and tables for lattice points j, which stand for messages y = (j - zero) * unit.
 
@@ -70,10 +71,11 @@ def receivers(
             if not bins:
                 sharpness = f32(1) / simd.sqrt(variance + blur * blur)
                 density = _bell((y - mean) * sharpness) * (blur * sharpness)
-            elif noise >= WIDE:
+            elif noise >= WIDE and not (sums_narrow and variance < WIDE * WIDE):
                 density = _blurred(y, mean, variance, blur, top)
             else:
-                density, nearest = simd.splat(0), simd.clamp(simd.floor(y + 0.5), 0, top)
+                around = y if noise < WIDE else simd.splat(mean)
+                density, nearest = simd.splat(0), simd.clamp(simd.floor(around + 0.5), 0, top)
                 for offset in range(-NEAR, NEAR + 1):
                     k = nearest + offset
                     density = density + _mass(k, mean, f32(1) / simd.sqrt(variance), top) * _bell(

@@ -56,7 +56,8 @@ class ImageBFN(nn.Module):
         self.phases, self.spread = config["phases"], config["spread"]
         if not (2 <= config["bins"] <= 256 and self.spread in SPREADS and self.phases in (1, 2)):
             raise ValueError("its bins, phases or spread are out of range")
-        self.bins, self.discretised = Bins(config["bins"], 2 / config["bins"]), bool(config["discretised"])
+        self.bins = Bins(config["bins"], 2 / config["bins"], bool(config.get("sums_narrow")))
+        self.discretised = bool(config["discretised"])
         self.final_variance = float(config.get("final_variance", 0))  # what a point reconstructs with
         self.schedule = GaussianSchedule(**config["schedule"])
         self.network = ImageNetwork(self.phases, **config["network"])
