@@ -42,9 +42,10 @@ class Variant(NamedTuple):
     @property
     def config(self) -> dict[str, Any]:
         config = {**CIFAR10_BFN.config, "network": NETWORK, "schedule": SCHEDULES[self.bins]}
+        config["sums_narrow"] = bool(self.paper) or self.bins == 16
         if self.paper:
             final, last = PAPERS_DEVIATIONS[self.bins]
-            config |= {"schedule": {"final_deviation": final}, "final_variance": last**2, "sums_narrow": True}
+            config |= {"schedule": {"final_deviation": final}, "final_variance": last**2}
         return config | {key: getattr(self, key) for key in ("bins", "discretised", "spread", "phases")}
 
 

@@ -31,8 +31,8 @@ class Bins:
 
     count: int
     width: float
-    # Whether a narrow output is summed over its bins even under wide noise. That is slower, and needed only
-    # by a model that was not trained on its receiver.
+    # Whether a narrow output is summed over its bins even under wide noise. That is slower, and pays with
+    # few bins or for a model that was not trained on its receiver.
     sums_narrow: bool = False
 
     def centre(self, k: Tensor) -> Tensor:
