@@ -222,8 +222,8 @@ def cores(folder: Path) -> None:
     """Wall time, so it needs an idle machine. The best of three runs."""
     warm_up()
     contents = files(folder)
-    field = np.load(io.BytesIO(contents["air_temperature_float32"]))
-    long = npy(np.concatenate([field + np.float32(shift / 7) for shift in range(8)]))
+    field = np.load(io.BytesIO(contents["elevation_int16"]))
+    long = npy(np.concatenate([field[::down, ::across] for down in (1, -1) for across in (1, -1)]))
 
     def row(name: str, inputs: list[bytes]) -> list[object]:
         runs = [
