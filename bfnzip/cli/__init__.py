@@ -1,5 +1,7 @@
 """The command line: parse, call the library, print."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Any
@@ -40,5 +42,8 @@ def cli() -> None:
 def main() -> None:
     # Leaving by an exception removes partial output.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # numba and torch make so many objects that collecting them, on import and on exit, slows a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     show_notices()
     cli(prog_name="bfnzip")

@@ -249,9 +249,7 @@ class Inputs:
             return min(options.threads, MOST_SMALL_FILES) if os.path.getsize(name) < SMALL_FILE else 1
 
         for threads, alike in itertools.groupby(self.names, at_once):
-            names = list(alike)
-            for _ in dataclasses.replace(self._job, threads=min(threads, len(names))).map(attempt, names):
-                pass
+            list(dataclasses.replace(self._job, threads=threads).map(attempt, list(alike)))
         if self._failed:
             sys.exit(1)
 

@@ -12,16 +12,40 @@ from typing import Any
 import constriction
 import numpy as np
 
+from bfnzip.codecs.kernels import f32, inline, lean_kernel
+from bfnzip.codecs.simd import LANES, load, splat, total
 from bfnzip.errors import ArchiveError
 
-CATEGORICAL = constriction.stream.model.Categorical(perfect=False)
+Categorical = constriction.stream.model.Categorical
+CATEGORICAL = Categorical(perfect=False)
 UNIFORM = constriction.stream.model.Uniform()
+MISFIT = "damaged archive: its bits do not fit the model"
+
+
+@inline
+def lift_last(table: np.ndarray) -> None:
+    """constriction may round a last entry to zero, and panic, if it is too small to change the sum."""
+    sums, whole = splat(0), len(table) // LANES * LANES
+    for i in range(0, whole, LANES):
+        sums += load(table, (i,))
+    mass = total(sums)
+    for i in range(whole, len(table)):
+        mass += table[i]
+    if table[len(table) - 1] < mass * f32(1.1 * 2.0**-24):
+        table[len(table) - 1] = mass * f32(1.2 * 2.0**-24)
+
+
+@lean_kernel
+def _lift_lasts(tables: np.ndarray) -> None:
+    for i in range(len(tables)):
+        lift_last(tables[i])
 
 
 class Coder(ABC):
     writing: bool
 
     def code(self, tables: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+        _lift_lasts(tables := np.ascontiguousarray(tables))
         return self._code(CATEGORICAL, tables, symbols)
 
     def code_uniform(self, sizes: np.ndarray, symbols: np.ndarray) -> np.ndarray:
@@ -42,8 +66,9 @@ class RangeWriter(Coder):
         self._encoder.encode(symbols, family, parameters)
         return symbols
 
-    def finish(self) -> bytes:
-        return self._encoder.get_compressed().astype(">u4").tobytes()
+    def finish(self, least: int = 0) -> bytes:
+        """The stream, with words of zeros up to `least` bytes, which a reader never looks at."""
+        return self._encoder.get_compressed().astype(">u4").tobytes().ljust(least + -least % 4, b"\0")
 
 
 class Reader(Coder):
@@ -56,7 +81,14 @@ class Reader(Coder):
         try:
             return self._decoder.decode(family, parameters)
         except (AssertionError, ValueError) as error:
-            raise ArchiveError("damaged archive: its bits do not fit the model") from error
+            raise ArchiveError(MISFIT) from error
+
+    def read_one(self, table: np.ndarray) -> int:
+        """As `code`, in half the time, on one table that has been through `lift_last`."""
+        try:
+            return self._decoder.decode(Categorical(table, lazy=True))
+        except (AssertionError, ValueError) as error:
+            raise ArchiveError(MISFIT) from error
 
 
 class RangeReader(Reader):

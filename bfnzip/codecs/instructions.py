@@ -8,11 +8,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bfnzip.codecs import simd
-from bfnzip.codecs.simd import LANES
+from bfnzip.codecs.simd import LANES, VECTOR
 
 types: Any = numba.types
-VECTOR = simd._VECTOR
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 

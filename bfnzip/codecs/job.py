@@ -1,7 +1,7 @@
 """What a codec is given besides its parts and model, and what it must provide."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from threading import Event, main_thread
@@ -52,7 +52,8 @@ class Job:
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`work` on each item in threads, in order, with no more items in flight than threads."""
-        if self.threads == 1 or not main_thread().is_alive():  # no pool can start while Python exits
+        is_single = self.threads == 1 or (isinstance(items, Sized) and len(items) == 1)
+        if is_single or not main_thread().is_alive():  # no pool can start while Python exits
             yield from map(work, items)
             return
         running: deque[Future[R]] = deque()

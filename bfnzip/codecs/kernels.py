@@ -1,7 +1,6 @@
 """Compiled loops that give the same bits on every CPU, and the functions that they may call.
 
-numba without fastmath neither reorders nor fuses float operations. Its disk cache does not notice a
-change in this file, so delete the __pycache__ folders after making one.
+numba without fastmath neither reorders nor fuses float operations.
 """
 
 import math
@@ -13,8 +12,10 @@ import numpy as np
 from numba.extending import register_jitable
 
 from bfnzip.codecs import simd
+from bfnzip.codecs.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., object])
+CACHE_LINE = 64
 f32 = np.float32
 i64: Any = np.int64  # in a kernel, the same as an int
 Record = Any  # one element of a structured array, which a kernel changes in place
@@ -22,7 +23,7 @@ Record = Any  # one element of a structured array, which a kernel changes in pla
 
 def kernel(function: Function) -> Function:
     """Compiles on first use. No bounds are checked, so validate what an archive supplies beforehand."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, cached(numba.njit(nogil=True, error_model="numpy")(function)))
 
 
 def inline(function: Function) -> Function:
@@ -32,7 +33,8 @@ def inline(function: Function) -> Function:
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to the arrays that it passes on."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    compiler = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    return cast(Function, cached(compiler(function)))
 
 
 def subroutine(function: Function) -> Function:
@@ -46,11 +48,25 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
-def aligned(*shape: int) -> np.ndarray:
-    """float32 zeros that start on a cache line, where vectors load fastest."""
-    memory = np.zeros(math.prod(shape) + simd.LANES, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + math.prod(shape)].reshape(shape)
+def inline_helper(function: Function) -> Function:
+    """A helper in an innermost loop, where passing arrays to it would cost as much as its work."""
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
+def record(**fields: Any) -> np.dtype:
+    """A kind of record: a kernel's state, which costs less to pass than a tuple of arrays."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def new_record(kind: np.dtype) -> Record:
+    return np.zeros(1, kind)[0]
+
+
+def aligned(*shape: int, dtype: Any = np.float32, to: int = CACHE_LINE) -> np.ndarray:
+    """Zeros that start on a cache line, where vectors load fastest, or on another multiple of bytes."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + to, np.uint8)
+    return memory[-memory.ctypes.data % to :][:size].view(dtype).reshape(shape)
 
 
 @inline
@@ -73,6 +89,19 @@ def log(x: Any) -> Any:
     square = z * z
     series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
     return exponent * f32(0.6931471806) + z * series
+
+
+@inline
+def combine(key: int, value: int) -> int:
+    """A hash whose high bits are the best."""
+    key = (key ^ (key >> 29)) + value + 1
+    return key * 0x2545F4914F6CDD1D
+
+
+@inline
+def within(key: int, count: int) -> int:
+    """A place from 0 to `count`, by a hash's high bits."""
+    return (key >> 32 & 0xFFFFFFFF) * count >> 32
 
 
 @kernel

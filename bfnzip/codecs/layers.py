@@ -15,9 +15,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bfnzip.codecs import exact
+from bfnzip.codecs.model import bounded
 
 Network = TypeVar("Network", bound=nn.Module)
 NORM_EPSILON = 1e-5
+MOST_REACH = 256  # of a layer, and the most layers
+
+
+def check_sizes(*sizes: int) -> None:
+    for size in sizes:
+        bounded("a size", size, 1, 2**24)
+
+
+def random_weights(deviation: float, *shape: int) -> nn.Parameter:
+    """Uniform, because on the meta device torch's normal draws import its compiler, which takes a second."""
+    return nn.Parameter(torch.empty(shape).uniform_(-deviation * 3**0.5, deviation * 3**0.5))
 
 
 class Conv(nn.Conv2d):

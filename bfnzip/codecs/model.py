@@ -22,6 +22,19 @@ def read_facts(head: bytes) -> dict[str, Any]:
     return dict(json.loads(header["__metadata__"]["bfnzip"]))
 
 
+def bounded(name: str, value: Any, low: int, high: int) -> int:
+    """A whole number from a model's config, for use inside `Model.built`."""
+    if type(value) is not int or not low <= value <= high:
+        raise ValueError(f"{name} must be from {low} to {high}")
+    return value
+
+
+def bounded_rate(name: str, value: Any) -> float:
+    if not 0 <= value <= 1e6:
+        raise ValueError(f"the rate {name} must be from 0 to a million")
+    return float(value)
+
+
 class Model:
     """Weights with their name, codec, architecture (`config`) and training facts.
 
@@ -35,7 +48,7 @@ class Model:
             self.name, self.codec = str(facts["name"]), str(facts["codec"])
             self.config: dict[str, Any] = dict(facts["config"])
             self.training: dict[str, Any] = dict(facts["training"])
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        except (safetensors.SafetensorError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(f"not a bfnzip model file ({error})") from error
         self.content = content
         self.id = hashlib.sha256(content).digest()[:ID_BYTES]
@@ -71,7 +84,14 @@ class Model:
             if key not in self._built:
                 try:
                     self._built[key] = build(self, *arguments)
-                except (KeyError, RuntimeError, TypeError, ValueError) as error:
+                except (
+                    ArithmeticError,
+                    AttributeError,
+                    LookupError,
+                    RuntimeError,
+                    TypeError,
+                    ValueError,
+                ) as error:
                     raise ModelError(
                         f"model {self.name} does not fit its own description ({error})"
                     ) from error

@@ -26,7 +26,7 @@ class _VectorType(types.Type):
         super().__init__("float32x16")
 
 
-_VECTOR = _VectorType()
+VECTOR = _VectorType()
 
 
 @register_model(_VectorType)
@@ -40,10 +40,10 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
 
 
 def _cast(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
-    if source == _VECTOR:
+    if source == VECTOR:
         return value
     value = context.cast(builder, value, source, types.float32)
-    if target != _VECTOR:
+    if target != VECTOR:
         return value
     first = builder.insert_element(ir.Constant(_FLOATS, None), value, ir.IntType(32)(0))
     return _shuffle(builder, first, first, [0] * LANES)
@@ -58,11 +58,11 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _elementwise(emit: Callable[..., Any], *arguments: Any) -> Any:
-    return (_VECTOR if _VECTOR in arguments else types.float32)(*arguments), _lowering(emit)
+    return (VECTOR if VECTOR in arguments else types.float32)(*arguments), _lowering(emit)
 
 
 def _add_operator(function: Callable[..., Any], instruction: str) -> None:
-    type_callable(function)(lambda context: lambda a, b: _VECTOR if _VECTOR in (a, b) else None)
+    type_callable(function)(lambda context: lambda a, b: VECTOR if VECTOR in (a, b) else None)
     for pair in ((_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType)):
         lower_builtin(function, *pair)(_lowering(lambda builder, a, b: getattr(builder, instruction)(a, b)))
 
@@ -88,7 +88,7 @@ def _integer(like: Any, value: int) -> Any:
 
 @intrinsic
 def splat(_: Any, x: Any) -> Any:
-    return _VECTOR(x), _lowering(lambda builder, x: x)
+    return VECTOR(x), _lowering(lambda builder, x: x)
 
 
 @intrinsic
@@ -201,7 +201,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
             builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer()), align=4
         )
 
-    return (_VECTOR(array, index), lower) if _indexes(array, index) else None
+    return (VECTOR(array, index), lower) if _indexes(array, index) else None
 
 
 @intrinsic
@@ -214,17 +214,17 @@ def spread(_: Any, array: Any, index: Any) -> Any:
             builder,
             builder.load(_address(context, builder, signature, values)),
             types.float32,
-            _VECTOR,
+            VECTOR,
         )
 
-    return (_VECTOR(array, index), lower) if _indexes(array, index) else None
+    return (VECTOR(array, index), lower) if _indexes(array, index) else None
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, x: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer())
-        builder.store(_cast(context, builder, values[2], signature.args[2], _VECTOR), address, align=4)
+        builder.store(_cast(context, builder, values[2], signature.args[2], VECTOR), address, align=4)
 
     return (types.void(array, index, x), lower) if _indexes(array, index) else None
 

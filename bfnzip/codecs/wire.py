@@ -1,6 +1,6 @@
 """The variable-length integers that every header is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from bfnzip.errors import ArchiveError
 
@@ -18,6 +18,11 @@ def varints(*values: int) -> bytes:
 
 def sized(data: bytes) -> bytes:
     return varints(len(data)) + data
+
+
+def joined(streams: Sequence[bytes]) -> bytes:
+    """Each sized but for the last."""
+    return b"".join([*map(sized, streams[:-1]), *streams[-1:]])
 
 
 def read_varint(take: Callable[[int], bytes], what: str, low: int, high: int) -> int:
@@ -52,6 +57,10 @@ class Fields:
 
     def sized(self) -> bytes:
         return self.take(self.number("a length", 0, len(self)))
+
+    def streams(self, count: int) -> list[bytes]:
+        """The mirror of `joined`."""
+        return [self.sized() if left > 1 else self.rest() for left in range(count, 0, -1)]
 
     def rest(self) -> bytes:
         return self.take(len(self))

@@ -11,7 +11,7 @@ from bfnzip.codecs.model import Model
 from bfnzip.codecs.molecules import Molecules, MoleculeShape
 from bfnzip.codecs.parts import Part, Shape, shape_of, size_of
 from bfnzip.codecs.pixels import PixelShape
-from bfnzip.codecs.wire import Fields, sized, varints
+from bfnzip.codecs.wire import Fields, joined, varints
 from bfnzip.compressor import groups
 from bfnzip.compressor.choice import Choice, DirectCoding, default_model
 from bfnzip.compressor.cutter import IN_A_ROW, Leaf, Tree, leaves
@@ -48,7 +48,7 @@ def _encode_with(tree: Tree, models: dict[Leaf, Model | None], job: Job) -> byte
         groups.encode(parts, model, share)
         for (model, parts), share in zip(members.items(), shares, strict=True)
     ]
-    return b"".join([head, *map(sized, coded[:-1]), *coded[-1:]])
+    return head + joined(coded)
 
 
 def _layout(node: Tree, models: dict[Leaf, Model | None], members: dict[Model | None, list[Part]]) -> bytes:
@@ -104,8 +104,7 @@ class Block:
         self._room = BLOCK_LIMIT
         self._root = self._read_node(fields, 0)
         self.size = size_of(self._root.shape)
-        stored = [fields.sized() for _ in self.members[:-1]] + [fields.rest() for _ in self.members[-1:]]
-        self.groups = [groups.Group.parse(data) for data in stored]
+        self.groups = list(map(groups.Group.parse, fields.streams(len(self.members))))
 
     def decode(self, given: Mapping[bytes, Model], job: Job) -> bytes:
         work = zip(self.groups, self.members, _shares(self.members, job, given), strict=True)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import itertools
 import logging
 import os
 from pathlib import Path
@@ -48,8 +49,12 @@ def load(name: ModelName) -> Model:
 
 
 def shipped_by_id(codec: str, model_id: bytes) -> Model | None:
+    """Also finds the models that earlier releases shipped."""
     models = (shipped(name) for name, facts in catalogue().items() if facts["codec"] == codec)
-    return next((model for model in models if model.id == model_id), None)
+    retired = (
+        shipped(f"retired/{path.stem}") for path in SHIPPED.glob(f"retired/*.{model_id.hex()}.safetensors")
+    )
+    return next((model for model in itertools.chain(retired, models) if model.id == model_id), None)
 
 
 def with_pretrained(model: Model) -> Model:

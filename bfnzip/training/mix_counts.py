@@ -11,7 +11,7 @@ from bfnzip.codecs.mixing import evidence
 from bfnzip.codecs.mixing.codec import stride_of
 from bfnzip.codecs.mixing.facts import Fact
 from bfnzip.codecs.mixing.segments import nibbles_of
-from bfnzip.codecs.mixing.state import BUCKET, SLOT, Design, aligned_zeros
+from bfnzip.codecs.mixing.state import BUCKET, SLOT, Design, new_slots
 
 COUNT_LEVELS = np.array([1, 2, 3, 5, 9, 21, 61, 250])
 LOGIT_STEP, LOGIT_LEVELS = 0.45, 15
@@ -174,6 +174,6 @@ def with_prior(design: Design, texts: Sequence[bytes], price: float) -> Design:
     kept = np.concatenate(chosen)
     kept = kept[np.argsort(-kept["gain"], kind="stable")]
     design = copy.copy(design)
-    design.prior = aligned_zeros((len(kept) // 3 + 1) * BUCKET, np.uint8)
+    design.prior = new_slots((len(kept) // 3 + 1) * BUCKET)
     _place(kept["key"].copy(), _states(kept["counts"]), design.prior)
     return design

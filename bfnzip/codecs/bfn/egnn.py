@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from bfnzip.codecs import exact
 from bfnzip.codecs.bfn.network import TIME_KNOTS, time_ramps
-from bfnzip.codecs.layers import Norm, Total
+from bfnzip.codecs.layers import Norm, Total, check_sizes, random_weights
+from bfnzip.codecs.model import bounded
 
 # In angstrom. Ramps between these describe a distance, most finely where bonds are.
 FINE_KNOTS = (
@@ -58,11 +59,10 @@ class Layer(nn.Module):
 class EGNN(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, width: int, edges: int, layers: int) -> None:
         super().__init__()
-        if layers > 64:
-            raise ValueError("the network is too deep")
+        check_sizes(inputs, width, edges, bounded("the number of layers", layers, 1, 64))
         self.embed = nn.Linear(inputs + TIME_KNOTS, width)
-        self.places = nn.Parameter(0.2 * torch.randn(2, PLACES, width))  # from the start and from the end
-        self.offsets = nn.Parameter(0.2 * torch.randn(2 * OFFSETS + 1, edges))
+        self.places = random_weights(0.2, 2, PLACES, width)  # from the start and from the end
+        self.offsets = random_weights(0.2, 2 * OFFSETS + 1, edges)
         self.time = nn.Linear(TIME_KNOTS, width * layers)
         self.distance = nn.Linear(len(FINE_KNOTS) - 1, edges)
         self.layers = nn.ModuleList(Layer(width, edges) for _ in range(layers))

@@ -17,7 +17,7 @@ from bfnzip.codecs.bfn.plan import MAX_STEPS
 from bfnzip.codecs.bfn.row import Config, Row
 from bfnzip.codecs.bfn.tile_row import Tiles
 from bfnzip.codecs.layers import exact_form, load_weights
-from bfnzip.codecs.model import Model
+from bfnzip.codecs.model import Model, bounded
 
 
 class Family(NamedTuple):
@@ -37,11 +37,12 @@ FAMILIES = {
 def family(model: Model) -> Family:
     """Also checks what the model's rows will rely on."""
     config, found = model.config, FAMILIES[model.config["family"]]
-    height, width = config.get("image", (1, 1))
-    if not (
-        config["steps"] in range(1, MAX_STEPS + 1) and height in range(1, 129) and width in range(1, 129)
-    ):
-        raise ValueError("its steps or its size are out of range")
+    bounded("steps", config["steps"], 1, MAX_STEPS)
+    if "image" in config or found.row is TwoValuedImages:
+        height, width = (bounded("an image's side", side, 1, 128) for side in config["image"])
+        patch, grid = config["network"].get("patch", 1), config["network"].get("grid")
+        if height % patch or width % patch or grid not in (None, [height // patch, width // patch]):
+            raise ValueError("its patches do not fill its images")
     if found.row is Text and len(alphabet.checked(config["alphabet"])) != config["classes"]:
         raise ValueError("its alphabet does not match its classes")
     with torch.device("meta"):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from bfnzip.codecs.layers import Conv, Norm
+from bfnzip.codecs.layers import MOST_REACH, Conv, Norm, check_sizes
+from bfnzip.codecs.model import bounded
 
 TIME_KNOTS = 12
 
@@ -48,9 +49,12 @@ class GridNetwork(nn.Module):
         grid: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        if len(dilations) > 256 or max(dilations) * max(kernel) > 256:
-            raise ValueError("the network is too deep or reaches too far")
         window = (kernel[0], kernel[1])
+        check_sizes(inputs, outputs, width, hidden, patch, *window, *(embed or ()), *(grid or ()))
+        for dilation in dilations:
+            bounded("a dilation", dilation, 0, MOST_REACH // max(window))
+        if not 0 < len(dilations) <= MOST_REACH or not all(side % 2 for side in (*window, *(embed or ()))):
+            raise ValueError("the network is too deep, or a kernel has an even side")
         self.patch = patch
         self.embed = Conv(inputs * patch**2, width, embed or window)
         self.place = nn.Parameter(torch.zeros(*(grid or (1, 1)), width))

@@ -14,9 +14,7 @@ from bfnzip.codecs.job import Job
 from bfnzip.codecs.lm import corrector, transformer, weights, wrapping
 from bfnzip.codecs.lm.pins import Pretrained
 from bfnzip.codecs.lm.vocabulary import GROUP, Vocabulary
-from bfnzip.codecs.mixing.segments import padded
-from bfnzip.codecs.mixing.state import bounded
-from bfnzip.codecs.model import Model
+from bfnzip.codecs.model import Model, bounded, bounded_rate
 from bfnzip.codecs.parts import Part
 from bfnzip.codecs.wire import Fields, varints
 from bfnzip.errors import ArchiveError
@@ -40,9 +38,9 @@ def _load(model: Model) -> Loaded:
     vocabulary, config = Vocabulary(model.file("tokenizer.json")), json.loads(model.file("config.json"))
     try:
         network = weights.load(model.file("model.safetensors"), config, window, vocabulary.rows)
-    except (IndexError, safetensors.SafetensorError) as error:
+    except safetensors.SafetensorError as error:
         raise ValueError(error) from error
-    rates = {name: float(model.config["rates"][name]) for name in corrector.RATES}
+    rates = {name: bounded_rate(name, model.config["rates"][name]) for name in corrector.RATES}
     return Loaded(vocabulary, network, bounded("lane_tokens", model.config["lane_tokens"], 1, 2**30), rates)
 
 
@@ -97,7 +95,7 @@ def encode(parts: Sequence[bytes], model: Model, job: Job) -> bytes:
     tokens = loaded.vocabulary.split(text)
     _code_tokens(writer, tokens, loaded, job)
     wrapping.rewrap(writer, text, width, data)
-    return varints(len(tokens), width) + padded(writer.finish(), len(tokens) // TOKENS_A_BYTE)
+    return varints(len(tokens), width) + writer.finish(len(tokens) // TOKENS_A_BYTE)
 
 
 def decode(data: bytes, shapes: Sequence[int], model: Model, job: Job) -> Sequence[Part]:

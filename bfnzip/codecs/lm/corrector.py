@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bfnzip.codecs.kernels import aligned, exp, f32, inline, lean_kernel, log
+from bfnzip.codecs.kernels import aligned, combine, exp, f32, inline, lean_kernel, log, within
 from bfnzip.codecs.lm.products import largest
 from bfnzip.codecs.lm.vocabulary import GROUP
-from bfnzip.codecs.mixing.evidence import within
-from bfnzip.codecs.mixing.facts import combine
 from bfnzip.codecs.simd import LANES, clamp, load, splat, sqrt, store, total
 
 ORDERS = np.array([1, 2, 3, 4, 6, 10, 16, 32])  # the contexts, in tokens

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from bfnzip.codecs.instructions import I32, VECTOR, instruction, pick, prefetch, read, types
+from bfnzip.codecs.instructions import I32, instruction, pick, prefetch, read, types
 from bfnzip.codecs.kernels import f32, inline, lean_kernel, subroutine
-from bfnzip.codecs.simd import LANES, absolute, clamp, floor, if_less, load, splat, store, total
+from bfnzip.codecs.simd import LANES, VECTOR, absolute, clamp, floor, if_less, load, splat, store, total
 
 TILE = 2 * LANES
 TINY = 1e-12  # keeps scales and their products clear of denormals

@@ -9,7 +9,7 @@ import safetensors
 
 from bfnzip.codecs.kernels import aligned
 from bfnzip.codecs.lm.products import TILE, pack
-from bfnzip.codecs.mixing.state import aligned_zeros, bounded
+from bfnzip.codecs.model import bounded
 from bfnzip.codecs.simd import LANES
 
 
@@ -38,8 +38,9 @@ class Weights(NamedTuple):
 
 
 def blank_matrices(count: int, outputs: int, inputs: int) -> Matrices:
-    tiles = aligned_zeros(count * outputs * inputs, np.int8)
-    return Matrices(tiles.reshape(count, outputs // LANES, inputs // 2, TILE), aligned(count, outputs))
+    return Matrices(
+        aligned(count, outputs // LANES, inputs // 2, TILE, dtype=np.int8), aligned(count, outputs)
+    )
 
 
 def floats(bits: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The mix codec: sifts the bytes, then codes what is left in segments that run side by side."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ from bfnzip.codecs.job import Job
 from bfnzip.codecs.mixing import segments, sieve, state
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.parts import Part
-from bfnzip.codecs.wire import Fields, sized, varints
+from bfnzip.codecs.wire import Fields, joined, varints
 
 LONGEST_ALONE = 2 * 2**20
 LONGEST_PAIR = 12 * 2**20
@@ -57,7 +56,7 @@ def encode(parts: Sequence[bytes], model: Model, job: Job) -> bytes:
 
     coded = list(job.map(work, _cuts(len(modelled))))
     noise = sieve.bytes_of(sieve.NOISE, runs, data)
-    return b"".join([sieve.write(runs), noise, *map(sized, coded[:-1]), *coded[-1:]])
+    return b"".join([sieve.write(runs), noise, joined(coded)])
 
 
 def decode(data: bytes, shapes: Sequence[int], model: Model, job: Job) -> Sequence[Part]:
@@ -66,7 +65,6 @@ def decode(data: bytes, shapes: Sequence[int], model: Model, job: Job) -> Sequen
     noise = fields.take(sum(run.size for run in runs if run.kind == sieve.NOISE))
     size = sum(run.size for run in runs if run.kind == sieve.MODELLED)
     cuts = _cuts(size)
-    coded = itertools.chain([fields.sized() for _ in cuts[:-1]], [fields.rest() for _ in cuts[-1:]])
     job.advance(1 - size / total)
 
     def work(item: tuple[slice, bytes]) -> bytes:
@@ -77,5 +75,5 @@ def decode(data: bytes, shapes: Sequence[int], model: Model, job: Job) -> Sequen
             return segment.take(length)
         return segments.decode(segment.rest(), length, stride, model.built(state.load), share)
 
-    modelled = b"".join(job.map(work, zip(cuts, coded, strict=True)))
+    modelled = b"".join(job.map(work, list(zip(cuts, fields.streams(len(cuts)), strict=True))))
     return floor.unstore(sieve.rebuild(runs, modelled, noise), shapes)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bfnzip.codecs.instructions import copy_16_bytes, prefetch
-from bfnzip.codecs.kernels import inline
-from bfnzip.codecs.mixing.facts import Fact, combine, note_structure, note_words
+from bfnzip.codecs.kernels import combine, inline, within
+from bfnzip.codecs.mixing.facts import Fact, note_structure, note_words
 from bfnzip.codecs.mixing.histories import NEXT
 from bfnzip.codecs.mixing.state import BUCKET, MARGIN, PAGE, SLOT
 
@@ -23,11 +23,6 @@ LENGTH_LEVELS = np.searchsorted([1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 9
 def edge(nibble: int, depth: int) -> tuple[int, int]:
     """The node on a nibble's path at `depth`, 0 to 3, and the bit that leaves it."""
     return (16 + nibble) >> (4 - depth), nibble >> (3 - depth) & 1
-
-
-@inline
-def within(key: int, count: int) -> int:
-    return (key >> 32 & 0xFFFFFFFF) * count >> 32
 
 
 @inline

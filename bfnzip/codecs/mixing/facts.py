@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bfnzip.codecs.kernels import inline
+from bfnzip.codecs.kernels import combine, inline
 
 
 class Fact(enum.IntEnum):
@@ -65,13 +65,6 @@ KINDS[128:192], KINDS[192:] = 128, 192
 BLANK, SEPARATOR, OPENING, CLOSING = (
     np.isin(np.arange(256), list(members)) for members in (b" \t\r\n", b",\t|;", b"([{<", b")]}>")
 )
-
-
-@inline
-def combine(key: int, value: int) -> int:
-    """A hash whose high bits are the best."""
-    key = (key ^ (key >> 29)) + value + 1
-    return key * 0x2545F4914F6CDD1D
 
 
 @inline

@@ -6,15 +6,17 @@ weighs logits and units, with weights that are the sum of a common set and one s
 training/mix_recipe.py has the same network in torch.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from bfnzip.codecs.coder import lift_last
 from bfnzip.codecs.instructions import leaf_products, look_up_pairs
-from bfnzip.codecs.kernels import exp, f32, inline, lean_kernel
+from bfnzip.codecs.kernels import exp, f32, inline, lean_kernel, subroutine, within
 from bfnzip.codecs.mixing import evidence
 from bfnzip.codecs.mixing.facts import Fact
-from bfnzip.codecs.mixing.state import NODES
+from bfnzip.codecs.mixing.state import NODES, Walk
 from bfnzip.codecs.simd import Vector, clamp, if_less, load, splat, spread, sqrt, store
 
 VOTE_LIMIT = 2
@@ -105,22 +107,24 @@ def _learn(shared: Any, lane: Any, selected: np.ndarray, nibble: int) -> None:
 
 
 @lean_kernel
-def advance(
-    shared_record: np.ndarray,
-    lanes: np.ndarray,
-    table: np.ndarray,
-    prior: np.ndarray,
-    selected: np.ndarray,
-    places: np.ndarray,
-    seen: np.ndarray,
-    previous: np.ndarray,
-    chances: np.ndarray,
-) -> None:
+def advances(walk: Walk, previous: np.ndarray, chances: np.ndarray) -> Iterator[int]:
+    """Each `next` advances the walk by what `previous` then holds, and so spares passing the arrays again.
+
+    It holds no reference to its arguments, so the caller must keep them alive.
+    """
+    while True:
+        _advance(walk, previous, chances)
+        lift_last(chances[0])  # for `read_one`
+        yield 0
+
+
+@subroutine
+def _advance(walk: Walk, previous: np.ndarray, chances: np.ndarray) -> None:
     """For each step and lane in turn, takes in a nibble of `previous` and fills a row of `chances`.
 
     The nibbles before the very first step are ignored.
     """
-    shared = shared_record[0]
+    shared, (lanes, table, prior, selected, places, seen) = walk.shared[0], walk[1:]
     for first in range(0, len(previous), len(lanes)):
         # Three passes, so that what one lane has asked of memory arrives while the others work.
         for number in range(len(lanes) if shared.step else 0):
@@ -134,7 +138,7 @@ def advance(
                 evidence.move_on(shared, lane, places, seen)
             evidence.aim(shared, lane, table, prior)
             for c in range(shared.hashed, shared.hashed + shared.selectors):
-                lane.places[c] = evidence.within(lane.keys[c], len(selected))
+                lane.places[c] = within(lane.keys[c], len(selected))
         for number in range(len(lanes)):
             evidence.gather(shared, lanes[number], table, prior, seen)
             store(chances, (first + number, 0), _predict(shared, lanes[number], selected))

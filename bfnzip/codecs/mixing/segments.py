@@ -3,11 +3,13 @@
 A decoder must call the entropy coder between any two steps, and lanes spread the cost of that call.
 """
 
+import itertools
+
 import numpy as np
 
 from bfnzip.codecs.coder import RangeReader, RangeWriter
 from bfnzip.codecs.job import Job
-from bfnzip.codecs.mixing.network import advance
+from bfnzip.codecs.mixing.network import advances
 from bfnzip.codecs.mixing.state import MARGIN, NODES, Design
 from bfnzip.errors import ArchiveError
 
@@ -27,11 +29,6 @@ def nibbles_of(data: bytes, span: int, lanes: int) -> np.ndarray:
     return np.concatenate([np.zeros(lanes, np.uint8), np.stack([grid >> 4, grid & 15], 1).ravel()])
 
 
-def padded(stream: bytes, least: int) -> bytes:
-    """With words of zeros up to `least` bytes. A range decoder never looks at them."""
-    return stream.ljust(least + -least % 4, b"\0")
-
-
 def encode(data: bytes, stride: int, design: Design, job: Job) -> bytes:
     span, lanes = _shape(len(data), design)
     walk, writer = design.start(span, lanes, stride), RangeWriter()
@@ -39,11 +36,11 @@ def encode(data: bytes, stride: int, design: Design, job: Job) -> bytes:
     chances = np.empty((batch, NODES), np.float32)
     for first in range(0, total, batch):
         window = nibbles[first : first + batch + lanes].astype(np.int32)
-        count = len(window) - lanes
-        advance(*walk, window[:count], chances)
-        writer.code(chances[:count], window[lanes:])
-        job.advance(count / total)
-    return padded(writer.finish(), len(data) // MOST_RATIO)
+        previous = window[:-lanes]
+        next(advances(walk, previous, chances))
+        writer.code(chances[: len(previous)], window[lanes:])
+        job.advance(len(previous) / total)
+    return writer.finish(len(data) // MOST_RATIO)
 
 
 def decode(data: bytes, size: int, stride: int, design: Design, job: Job) -> bytes:
@@ -52,11 +49,14 @@ def decode(data: bytes, size: int, stride: int, design: Design, job: Job) -> byt
     span, lanes = _shape(size, design)
     walk, reader = design.start(span, lanes, stride), RangeReader(data)
     nibbles, chances = np.zeros(lanes, np.int32), np.empty((lanes, NODES), np.float32)
+    walker, only = advances(walk, nibbles, chances), chances[0]
     for first in range(0, 2 * span, BATCH // lanes):
         steps = min(BATCH // lanes, 2 * span - first)
-        for _ in range(steps):
-            advance(*walk, nibbles, chances)
-            nibbles = reader.code(chances, nibbles)
+        for _ in itertools.islice(walker, steps):
+            if lanes == 1:
+                nibbles[0] = reader.read_one(only)
+            else:
+                nibbles[:] = reader.code(chances, nibbles)
         job.advance(steps / (2 * span))
-    advance(*walk, nibbles, chances)
+    next(walker)
     return walk.seen[MARGIN : MARGIN + size].tobytes()

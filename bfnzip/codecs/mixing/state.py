@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import zstandard
 
-from bfnzip.codecs.kernels import aligned
+from bfnzip.codecs.kernels import CACHE_LINE, aligned
 from bfnzip.codecs.mixing.facts import READER, Fact
-from bfnzip.codecs.model import Model
+from bfnzip.codecs.model import Model, bounded, bounded_rate
 
 MOST_INPUTS, MOST_UNITS, MOST_SELECTORS, MOST_MATCHES, MOST_LANES = 48, 32, 8, 2, 256
 MOST_CONTEXTS = MOST_INPUTS + MOST_SELECTORS
 MOST_SIGNALS = MOST_INPUTS + MOST_UNITS + 1
 MOST_PRIOR_BYTES = 2**27
 FACTS_A_CONTEXT = 3
-CACHE_LINE = 64
 NODES = 16  # of a nibble's binary tree, numbered from 1
 SLOT = 16  # bytes: a check, then a state for each of the 15 nodes of a nibble's binary tree
 BUCKET = 4 * SLOT
@@ -25,11 +24,8 @@ HALVES = 17  # a high nibble, or a low one after each high one
 RATES = ("selected", "settling", "memory", "output", "meaning", "threshold")
 
 
-def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    """Zeros that start on a page of memory."""
-    size = count * np.dtype(dtype).itemsize
-    memory = np.zeros(size + PAGE, np.uint8)
-    return memory[-memory.ctypes.data % PAGE :][:size].view(dtype)
+def new_slots(size: int) -> np.ndarray:
+    return aligned(size, dtype=np.uint8, to=PAGE)
 
 
 def _record(*fields: Any) -> np.dtype:
@@ -64,12 +60,6 @@ LANE = _record(
     ("half", "i8"),
     ("reader", READER),
 )
-
-
-def bounded(name: str, value: Any, low: int, high: int) -> int:
-    if not isinstance(value, int) or not low <= value <= high:
-        raise ValueError(f"{name} must be from {low} to {high}")
-    return value
 
 
 def _facts(names: Sequence[str]) -> list[int]:
@@ -126,13 +116,13 @@ class Design:
         used = np.concatenate([self.shared["contexts"].ravel(), self.shared["matches"].ravel()])
         self.shared["structured"] = (used >= Fact.SKIP1).any()
         for name in RATES:
-            self.shared[f"{name}_rate"] = float(config["rates"][name])
-        self.prior = aligned_zeros(BUCKET, np.uint8)
+            self.shared[f"{name}_rate"] = bounded_rate(name, config["rates"][name])
+        self.prior = new_slots(BUCKET)
 
     def start(self, span: int, lanes: int, stride: int) -> Walk:
         """Fresh memory for `lanes` runs of `span` bytes."""
         size = span * lanes
-        shared, each = aligned_zeros(1, SHARED), aligned_zeros(lanes, LANE)
+        shared, each = aligned(1, dtype=SHARED), aligned(lanes, dtype=LANE)
         shared[:] = self.shared
         shared["span"], shared["stride"] = span, stride
         shared["output_rate"] /= lanes  # all lanes step before any sees the effect
@@ -142,7 +132,7 @@ class Design:
         return Walk(
             shared,
             each,
-            aligned_zeros(pages * PAGE, np.uint8),
+            new_slots(pages * PAGE),
             self.prior,
             aligned(rows, self.inputs + self.units + 2, NODES),
             np.zeros((self.inputs - self.hashed, min(4 * size + 1, 2**22)), np.int32),
@@ -156,9 +146,9 @@ def load(model: Model) -> Design:
         design = Design(model.config)
         packed = model.weights["prior"].tobytes()
         size = bounded("the prior's size", zstandard.frame_content_size(packed), BUCKET, MOST_PRIOR_BYTES)
-        design.prior = aligned_zeros(size // BUCKET * BUCKET, np.uint8)
+        design.prior = new_slots(size // BUCKET * BUCKET)
         zstandard.ZstdDecompressor().stream_reader(packed).readinto(design.prior.data)
-    except (AttributeError, OverflowError, zstandard.ZstdError) as error:
+    except zstandard.ZstdError as error:
         raise ValueError(error) from error
     for name, shape in weight_shapes(design.inputs, design.units).items():
         weight = model.weights[name]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bfnzip.codecs.kernels import helper
-from bfnzip.compressor.formats.compiled import at, kernel
+from bfnzip.codecs.kernels import helper, lean_kernel
+from bfnzip.compressor.formats.compiled import at
 
 NONE, SUB, UP, AVERAGE, PAETH, KINDS = range(6)
 
@@ -58,7 +58,7 @@ def _predict(kind: int, above: np.ndarray, row: np.ndarray, i: int, step: int) -
     return left if kind == SUB else up if kind == UP else left + up >> 1 if kind == AVERAGE else 0
 
 
-@kernel
+@lean_kernel
 def _undo(frame: np.ndarray, kinds: np.ndarray, step: int) -> None:
     for y in range(len(kinds)):
         above, row, kind = frame[y], frame[y + 1], at(kinds, y)
@@ -66,7 +66,7 @@ def _undo(frame: np.ndarray, kinds: np.ndarray, step: int) -> None:
             row[np.uint64(i + step)] = at(row, i + step) + _predict(kind, above, row, i, step)
 
 
-@kernel
+@lean_kernel
 def _apply(frame: np.ndarray, step: int, lines: np.ndarray) -> None:
     for y in range(len(lines)):
         above, row, line = frame[y], frame[y + 1], lines[y]
@@ -75,7 +75,7 @@ def _apply(frame: np.ndarray, step: int, lines: np.ndarray) -> None:
             line[np.uint64(i + 1)] = at(row, i + step) - _predict(kind, above, row, i, step)
 
 
-@kernel
+@lean_kernel
 def _weigh(frame: np.ndarray, step: int, kinds: np.ndarray, costs: np.ndarray) -> None:
     for y in range(len(costs)):
         above, row = frame[y], frame[y + 1]

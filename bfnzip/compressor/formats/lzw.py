@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bfnzip.codecs.kernels import helper
+from bfnzip.codecs.kernels import helper, lean_kernel
 from bfnzip.codecs.wire import Fields, sized, varints
-from bfnzip.compressor.formats.compiled import at, kernel, padded, word
+from bfnzip.compressor.formats.compiled import at, padded, word
 
 CLEAR, END, FIRST_FREE, CODES = 256, 257, 258, 4096
 SLOT_BITS = 14
@@ -46,7 +46,7 @@ def _width(count: int) -> int:
     return 9 + (count >= 512 - FIRST_FREE) + (count >= 1024 - FIRST_FREE) + (count >= 2048 - FIRST_FREE)
 
 
-@kernel
+@lean_kernel
 def _decode(
     data: np.ndarray, size: int, out: np.ndarray, counts: np.ndarray, starts: np.ndarray
 ) -> tuple[int, int]:
@@ -73,7 +73,7 @@ def _decode(
     return filled, clears
 
 
-@kernel
+@lean_kernel
 def _encode(content: np.ndarray, size: int, counts: np.ndarray, slots: np.ndarray, out: np.ndarray) -> int:
     """A slot holds the CLEARs so far << 32 | a code << 20 | a byte << 12 | the code for both together."""
     bit = position = count = clears = code = 0

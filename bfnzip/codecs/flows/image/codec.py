@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +15,7 @@ from bfnzip.codecs.flows.image.walk import Learner
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.pixels import Pixels, PixelShape
-from bfnzip.codecs.wire import Fields, sized
+from bfnzip.codecs.wire import Fields, joined
 
 Writer = TypeVar("Writer", bound=Coder)
 
@@ -33,8 +32,7 @@ def refusal(part: Pixels, model: Model) -> str | None:
 
 def encode(parts: Sequence[Pixels], model: Model, job: Job) -> bytes:
     head, writers = write(parts, model, job, RangeWriter)
-    *streams, last = (writer.finish() for writer in writers)
-    return b"".join([head, *map(sized, streams), last])
+    return head + joined([writer.finish() for writer in writers])
 
 
 def write(
@@ -53,8 +51,7 @@ def decode(data: bytes, shapes: Sequence[PixelShape], model: Model, job: Job) ->
     planes = [Planes.read(fields, shape) for shape in shapes]
     samples = [found.blank() for found in planes]
     streams = _streams(planes, samples)
-    coders = [RangeReader(fields.sized()) for _ in streams[:-1]] + [RangeReader(fields.rest())]
-    _code(streams, coders, model, job)
+    _code(streams, list(map(RangeReader, fields.streams(len(streams)))), model, job)
     return list(map(Planes.restore, planes, samples))
 
 
@@ -83,10 +80,8 @@ def _code(streams: Sequence[Sequence[Unit]], coders: Sequence[Coder], model: Mod
     total = sum(unit.canvas.pixels for stream in streams for unit in stream)
 
     def work(number: int) -> None:
-        learner, coder = (
-            Learner(design, weights, sum(unit.canvas.pixels for unit in streams[number])),
-            coders[number],
-        )
+        learner = Learner(design, weights, sum(unit.canvas.pixels for unit in streams[number]))
+        coder = coders[number]
         for canvas, planes, samples in streams[number]:
             roles = list(planes.layout)
             painted = canvas.paint(samples, roles)
@@ -94,4 +89,4 @@ def _code(streams: Sequence[Sequence[Unit]], coders: Sequence[Coder], model: Mod
             if not coder.writing:
                 canvas.read(painted, samples, roles)
 
-    list((job if len(streams) > 1 else replace(job, threads=1)).map(work, range(len(streams))))
+    list(job.map(work, range(len(streams))))

@@ -56,7 +56,7 @@ class Design:
         ]
         counts.append(self.learning_period)
         if not (
-            all(isinstance(count, int) for count in counts + [order for order, _ in self.fits])
+            all(type(count) is int for count in counts + [order for order, _ in self.fits])
             and len(self.values) == len(self.errors) == 2
             and all(0 <= count <= most for count in (*self.values, *self.errors, *self.matches))
             and 1 <= len(self.fits) <= 3
@@ -65,7 +65,7 @@ class Design:
             and 1 <= len(self.hidden) <= 6
             and all(0 < width <= 512 and width % 16 == 0 for width in self.hidden)
             and len(self.memories) == GRAY
-            and all(len(kinds) <= MOST_MEMORIES for kinds in self.memories)
+            and all(isinstance(kinds, list) and len(kinds) <= MOST_MEMORIES for kinds in self.memories)
             and {*self.memories[GREEN]} <= {ALONE, *HUES}
             and {*self.memories[RED], *self.memories[BLUE]} <= {*range(7), ALONE, *HUES}
             and 0 <= self.learning_rate < 1

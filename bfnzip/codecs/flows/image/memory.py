@@ -13,11 +13,12 @@ from bfnzip.codecs.flows.image.design import (
     BLUE,
     GREEN,
     MOST_MEMORIES,
-    NORTH,
+    NEIGHBOURS,
     RED,
     ROLES,
     WEST,
     Design,
+    place,
 )
 from bfnzip.codecs.flows.image.mixture import CENTRAL, CENTRE, SLOTS, TAIL, UNIT, Mixture
 from bfnzip.codecs.flows.image.network import BATCH, GRADIENTS, PENDING, STEPS, WEIGHTS, descend
@@ -37,6 +38,7 @@ FAMILIARITY = np.array([0.02, 0.15, 0.4, 0.7, 0.95], np.float32)
 TRIAL, REST = 30_000, 150_000  # samples: memories that gain too little in a trial rest, which saves time
 SAMPLES, GAIN, COST, PASSED = range(4)
 SET = CLUES * MOST_MEMORIES
+HUE_PLACES = np.array([place(NEIGHBOURS.index(at)) for at in [(-1, 0), (0, -1), (1, -1)]])
 BIN_NUMBERS = np.arange(TAIL, TAIL + CENTRAL, dtype=np.float32)
 
 
@@ -92,7 +94,7 @@ def _context(values: np.ndarray, time: int, row: int, role: int, kind: int) -> t
     now = time & HISTORY - 1
     green, red = int(values[GREEN, now, row]), int(values[RED, now, row])
     if kind > ALONE:
-        then, there = time - 1 - (kind == NORTH) & HISTORY - 1, row - (kind != WEST)
+        then, there = time - HUE_PLACES[kind - WEST, 0] & HISTORY - 1, row - HUE_PLACES[kind - WEST, 1]
         hue = int(values[BLUE, then, there] - values[GREEN, then, there]) & TOP
         if role == GREEN:
             return hue << 8 | int(values[RED, then, there] - values[GREEN, then, there]) & TOP, 0

@@ -26,8 +26,8 @@ from bfnzip.codecs.flows.molecule.chart import (
 )
 from bfnzip.codecs.flows.molecule.network import COMPONENTS, HINTS
 from bfnzip.codecs.flows.molecule.scene import AFAR, LEVELS, LOOSE, REGRESSORS, SCENE, follow, usual_length
-from bfnzip.codecs.flows.molecule.tables import NONE, mixed, record
-from bfnzip.codecs.kernels import Record, exp, helper, i64, log
+from bfnzip.codecs.flows.molecule.tables import NONE, mixed
+from bfnzip.codecs.kernels import Record, exp, helper, i64, log, new_record, record
 
 MOTION, GEOMETRY, ANCHORS = 2 * LEVELS, 2 * LEVELS + 3, 2 * LEVELS + 6
 SHARED_SLOTS = 2**16  # each atom has one of its own besides
@@ -45,7 +45,7 @@ JUMP = 4.0  # square angstrom; an atom that moves further was wrapped around its
 
 
 def new_scene() -> Record:
-    scene = np.zeros(1, SCENE)[0]
+    scene = new_record(SCENE)
     scene["trends"] = scene["lasts"] = np.array(FIRST_ERRORS)[:, None]
     return scene
 

@@ -4,16 +4,15 @@ A writer's tables pile up and are coded in batches. A reader needs a call for ea
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bfnzip.codecs.coder import Coder
-from bfnzip.codecs.flows.molecule.tables import record
-from bfnzip.codecs.kernels import Record, helper, i64
+from bfnzip.codecs.coder import Coder, Reader, lift_last
+from bfnzip.codecs.kernels import Record, helper, i64, new_record, record
 from bfnzip.errors import ArchiveError
 
 WIDTH = 64  # of every table
@@ -34,18 +33,18 @@ class Channel:
     """`raw` is the bits to read. `pulse` is called now and then, and may raise to stop the walk."""
 
     def __init__(self, coder: Coder, raw: bytes = b"", pulse: Callable[[], object] = int) -> None:
-        self.state = state = np.zeros(1, CHANNEL)[0]
+        self.state = state = new_record(CHANNEL)
         self.raw = raw_bytes = bytearray(raw)
         tables, symbols, bits = state["tables"], state["symbols"], state["bits"]
-        table, symbol, code, calls = tables[:1], symbols[:1], coder.code, 0
+        table, reader, calls = tables[0], cast(Reader, coder), 0
 
         def write_tables() -> None:
-            code(tables[: state["row"]], symbols[: state["row"]])
+            coder.code(tables[: state["row"]], symbols[: state["row"]])
             pulse()
 
         def read_symbol() -> None:
             nonlocal calls
-            symbol[0] = code(table, symbol)[0]
+            symbols[0] = reader.read_one(table)
             calls += 1
             if not calls % ROWS:
                 pulse()
@@ -89,6 +88,7 @@ def _call(_: Any, address: Any) -> Any:
 def code_symbol(channel: Record, symbol: int) -> int:
     """Under the table at `channel.row`."""
     if not channel.writing:
+        lift_last(channel.tables[0])
         _call(channel.on_tables)
         return i64(channel.symbols[0])
     channel.symbols[channel.row] = symbol

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from bfnzip.codecs.flows.molecule.tables import record
-from bfnzip.codecs.kernels import Record, helper
+from bfnzip.codecs.kernels import Record, helper, record
 
 Vector = tuple[float, float, float]
 DISTANCE, ANGLE, TORSION = range(3)

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bfnzip.codecs.flows.molecule.channel import WIDTH, code_bits, code_symbol
-from bfnzip.codecs.flows.molecule.tables import record
-from bfnzip.codecs.kernels import Record, exp, f32, helper
+from bfnzip.codecs.kernels import Record, exp, f32, helper, new_record, record
 
 FEATURES = 16
 TABLE_BITS = 19
@@ -97,7 +96,7 @@ _SEEDS: Mapping[int, list[int]] = {
 
 
 def new_chooser(weights: np.ndarray) -> Record:
-    chooser = np.zeros(1, CHOOSER)[0]
+    chooser = new_record(CHOOSER)
     chooser["weights"][:, 0] = weights
     for question in range(STRAY + 1):
         seeds = _SEEDS.get(question, [0])

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from bfnzip.codecs.flows.molecule.walk import Knowledge, Walk
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.molecules import Molecules, MoleculeShape
-from bfnzip.codecs.wire import Fields, sized, varints
+from bfnzip.codecs.wire import Fields, joined, sized, varints
 from bfnzip.errors import ArchiveError, InputError
 
 Writer = TypeVar("Writer", bound=Coder)
@@ -32,7 +31,7 @@ def encode(parts: Sequence[Molecules], model: Model, job: Job) -> bytes:
     bodies = [
         (sized(writer.finish()) + raw).ljust(_least_bytes(shape), b"\0") for shape, writer, raw in streams
     ]
-    return b"".join([head, *map(sized, bodies[:-1]), bodies[-1]])
+    return head + joined(bodies)
 
 
 def write(
@@ -51,29 +50,25 @@ def write(
         return stream.shape, coder, bytes(channel.raw)
 
     streams = whole.cut(_stream_frames(whole))
-    return list((job if len(streams) > 1 else replace(job, threads=1)).map(work, streams))
+    return list(job.map(work, streams))
 
 
 def decode(data: bytes, shapes: Sequence[MoleculeShape], model: Model, job: Job) -> list[Molecules]:
     fields, total = Fields(data), MoleculeShape(*map(sum, zip(*shapes, strict=True)))
     streams = [MoleculeShape.read(fields) for _ in range(fields.number("a number of streams", 0, 255))]
     streams.append(MoleculeShape(*(count - sum(rest) for count, *rest in zip(total, *streams, strict=True))))
-    bodies = [fields.sized() for _ in streams[:-1]] + [fields.rest()]
 
     def work(item: tuple[MoleculeShape, bytes]) -> Molecules:
         shape, body = item[0], Fields(item[1])
-        if not (0 < shape.frames <= shape.atoms <= 2 * MOST_ATOMS and shape.bonds >= 0) or len(
-            body
-        ) < _least_bytes(shape):
+        is_sound = 0 < shape.frames <= shape.atoms <= 2 * MOST_ATOMS and shape.bonds >= 0
+        if not is_sound or len(body) < _least_bytes(shape):
             raise ArchiveError("damaged archive: a stream of molecules has an impossible size")
         channel = Channel(RangeReader(body.sized()), body.rest(), lambda: job.advance(0))
         stream = _walk(channel, model, shape).molecules(shape)
         job.advance(shape.atoms / total.atoms)
         return stream
 
-    found = (job if len(streams) > 1 else replace(job, threads=1)).map(
-        work, zip(streams, bodies, strict=True)
-    )
+    found = job.map(work, list(zip(streams, fields.streams(len(streams)), strict=True)))
     parts = Molecules.joined(list(found)).cut([shape.frames for shape in shapes])
     if [part.shape for part in parts] != list(shapes):
         raise ArchiveError("damaged archive: its molecules do not add up")

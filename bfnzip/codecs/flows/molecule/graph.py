@@ -18,8 +18,8 @@ from bfnzip.codecs.flows.molecule.chooser import (
     code_integer,
     code_value,
 )
-from bfnzip.codecs.flows.molecule.tables import HYDROGEN, NONE, VALENCES, connect, explore, mixed, record
-from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel
+from bfnzip.codecs.flows.molecule.tables import HYDROGEN, NONE, VALENCES, connect, explore, mixed
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, record
 
 SMALL_FRAME, NEAR = 200, 16  # in a larger frame, a bond's ends are sought only so near
 NO_MORE = -2  # in the place of a bond's first end

@@ -4,8 +4,8 @@ import numpy as np
 
 from bfnzip.codecs.flows.molecule.channel import code_bits
 from bfnzip.codecs.flows.molecule.chooser import DECIMALS, LATTICE, MISS, code_header, code_integer
-from bfnzip.codecs.flows.molecule.tables import HYDROGEN, NONE, record
-from bfnzip.codecs.kernels import Record, helper
+from bfnzip.codecs.flows.molecule.tables import HYDROGEN, NONE
+from bfnzip.codecs.kernels import Record, helper, record
 from bfnzip.codecs.molecules import MAX_DECIMALS
 
 POWERS = 10 ** np.arange(MAX_DECIMALS + 1)

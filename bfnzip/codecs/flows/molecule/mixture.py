@@ -8,8 +8,7 @@ import numpy as np
 from bfnzip.codecs.flows.molecule.channel import WIDTH, code_bits, code_symbol
 from bfnzip.codecs.flows.molecule.chart import TORSION, wrapped
 from bfnzip.codecs.flows.molecule.network import COMPONENTS
-from bfnzip.codecs.flows.molecule.tables import record
-from bfnzip.codecs.kernels import Record, exp, f32, helper, inline
+from bfnzip.codecs.kernels import Record, exp, f32, helper, inline, record
 from bfnzip.codecs.simd import absolute, clamp, floor, if_less, load, store, total
 
 LEAST_SCALE = 0.1  # in cells

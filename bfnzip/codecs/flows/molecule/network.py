@@ -7,8 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bfnzip.codecs.flows.molecule.tables import record
-from bfnzip.codecs.kernels import Record, aligned, f32, helper
+from bfnzip.codecs.kernels import Record, aligned, f32, helper, record
 from bfnzip.codecs.simd import LANES, clamp, load, splat, spread, store, total
 
 INPUTS, HINTS = 192, 128

@@ -27,9 +27,8 @@ from bfnzip.codecs.flows.molecule.tables import (
     ROOT,
     WAITING,
     mixed,
-    record,
 )
-from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, log
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, log, record
 
 MODELLED, COPIED, SPELLED = range(3)  # how an atom's position is coded
 FINEST = 1e-6  # angstrom; digits below are taken for noise

@@ -16,8 +16,8 @@ from bfnzip.codecs.flows.molecule.chart import (
     vector,
 )
 from bfnzip.codecs.flows.molecule.network import COMPONENTS, HINTS, INPUTS
-from bfnzip.codecs.flows.molecule.tables import HYDROGEN, KINDS, NONE, PLACED, RADII, ROOT, explore, record
-from bfnzip.codecs.kernels import Record, helper, i64, log
+from bfnzip.codecs.flows.molecule.tables import HYDROGEN, KINDS, NONE, PLACED, RADII, ROOT, explore
+from bfnzip.codecs.kernels import Record, helper, i64, log, record
 
 # Atoms of one role are alike in how well they can be predicted.
 HEAVY, LIGHT, LOOSE, SECOND_ATOM, THIRD_ATOM = range(ROLES := 5)

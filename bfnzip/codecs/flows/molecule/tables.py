@@ -1,10 +1,8 @@
 """The records that the kernels work on, and what they know of the elements."""
 
-from typing import Any
-
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper
+from bfnzip.codecs.kernels import Record, helper, record
 from bfnzip.codecs.molecules import SYMBOLS
 
 NONE = -1
@@ -13,10 +11,6 @@ FARTHEST_PLACE = 1e9  # angstrom; the model sees positions beyond as lying here
 WAITING, QUEUED, ROOT, PLACED = range(4)  # a site's states. A root is queued without a bond to its parent.
 NEIGHBOURS = 6  # further bonds of an atom are coded, but tell the model nothing
 FOUND_BONDS = 3  # the most bonds that are perceived from an atom to those before it
-
-
-def record(**fields: Any) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
 
 
 FRAME = record(

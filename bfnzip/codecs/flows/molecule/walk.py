@@ -15,7 +15,7 @@ from bfnzip.codecs.flows.molecule.mixture import MIXTURE
 from bfnzip.codecs.flows.molecule.perception import blank, perceive
 from bfnzip.codecs.flows.molecule.positions import LESSON, code_positions
 from bfnzip.codecs.flows.molecule.tables import SEARCH
-from bfnzip.codecs.kernels import Record
+from bfnzip.codecs.kernels import new_record
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.molecules import ATOM, BOND, FRAME, Molecules, MoleculeShape
 from bfnzip.errors import ArchiveError
@@ -35,30 +35,32 @@ class Knowledge(NamedTuple):
         return cls(network.arranged(model.weights), choices)
 
 
-def _new(kind: np.dtype) -> Record:
-    return np.zeros(1, kind)[0]
-
-
 class Walk:
     """Writes molecules to `channel`, or reads those of a given shape from it."""
 
     def __init__(self, channel: Channel, knowledge: Knowledge, what: Molecules | MoleculeShape) -> None:
         self.chooser = new_chooser(knowledge.choices)
-        self._shared = (channel.state, self.chooser, _new(SEARCH))
+        self._shared = (channel.state, self.chooser, new_record(SEARCH))
         self._channel, self._network = channel, knowledge.network  # the kernels hold only its addresses
         self._frames, self._sites, self._links = (
             perceive(what) if isinstance(what, Molecules) else blank(*what)
         )
 
     def code_graphs(self) -> None:
-        if not code_graphs(*self._shared, _new(TRAIL), self._frames, self._sites, self._links):
+        if not code_graphs(*self._shared, new_record(TRAIL), self._frames, self._sites, self._links):
             raise ArchiveError("damaged archive: its molecules do not add up")
 
     def code_positions(self, teaching: bool = False) -> np.ndarray:
         """When `teaching`, gives a lesson for each atom and codes no modelled position."""
         lessons = np.zeros(len(self._sites) * teaching, LESSON)
         slots = np.zeros(SHARED_SLOTS + len(self._sites), SLOT)
-        state = (new_scene(), _new(CHART), _new(GRAIN), network.new_network(self._network), _new(MIXTURE))
+        state = (
+            new_scene(),
+            new_record(CHART),
+            new_record(GRAIN),
+            network.new_network(self._network),
+            new_record(MIXTURE),
+        )
         if not code_positions(*self._shared, *state, self._frames, self._sites, slots, lessons):
             raise ArchiveError("damaged archive: an atom has no place")
         return lessons

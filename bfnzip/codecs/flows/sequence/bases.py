@@ -11,6 +11,7 @@ from bfnzip.codecs.coder import Coder
 from bfnzip.codecs.flows.sequence.layers import delayed
 from bfnzip.codecs.flows.sequence.network import Past, SequenceNetwork
 from bfnzip.codecs.flows.sequence.transform import one_hot
+from bfnzip.codecs.layers import check_sizes
 
 STRETCH = 16  # positions that an encoder, which knows them all, takes at a time
 FACTORISED_GAIN = 10  # lets bare logits keep up with networks at one learning rate
@@ -27,8 +28,7 @@ class Factorised(nn.Module):
 
     def __init__(self, classes: int, given: int, period: int = 1) -> None:
         super().__init__()
-        if period < 1:
-            raise ValueError("a size is out of range")
+        check_sizes(period)
         self.logits = nn.Parameter(torch.zeros(period, classes))
 
     def forward(self, x: Tensor, given: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from torch.nn import functional
 
 from bfnzip.codecs.flows.sequence.network import Past, SequenceNetwork
 from bfnzip.codecs.flows.sequence.transform import LocationScale, one_hot
+from bfnzip.codecs.layers import MOST_REACH
+from bfnzip.codecs.model import bounded
 
 CACHED_POSITIONS = 4096  # about as many as keep a network's activations in the processor's cache
 
@@ -102,9 +104,8 @@ class Bipartite(Layer):
 
     def __init__(self, classes: int, given: int, first: int, stride: int = 2, **options: Any) -> None:
         super().__init__(classes, given, False, **options)
-        if not 0 <= first < stride:
-            raise ValueError("a bipartite layer starts outside its stride")
-        self.first, self.stride = first, stride
+        self.stride = bounded("a bipartite layer's stride", stride, 1, MOST_REACH)
+        self.first = bounded("its first position", first, 0, stride - 1)
 
     def moved(self, length: int) -> slice:
         return slice(self.first, length, self.stride)

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bfnzip.codecs.layers import Norm
+from bfnzip.codecs.layers import MOST_REACH, Norm, check_sizes, random_weights
 
 GRAM_GAIN = 4  # each row of a table is seldom used, so it has to learn faster than the matrices
-MOST_REACH = 256
 
 
 class Past:
@@ -49,7 +48,7 @@ class Grams(nn.Module):
 
     def __init__(self, rows: Sequence[int], size: int) -> None:
         super().__init__()
-        self.tables = nn.ParameterList(torch.randn(count, size) * 0.01 for count in rows)
+        self.tables = nn.ParameterList(random_weights(0.01, count, size) for count in rows)
 
     def forward(self, symbols: Tensor, past: Past) -> list[Tensor]:
         """Table i is for runs of i + 2 symbols."""
@@ -81,13 +80,12 @@ class SequenceNetwork(nn.Module):
         gram_size: int = 0,
     ) -> None:
         super().__init__()
-        if len(dilations) + len(grams) > MOST_REACH or not all(0 < d <= MOST_REACH for d in dilations):
+        check_sizes(width, period, *dilations, *grams, *[gram_size] * len(grams))
+        if max([len(dilations) + len(grams), *dilations]) > MOST_REACH:
             raise ValueError("the network is too deep or reaches too far")
-        if min([width, period, *grams]) < 1:
-            raise ValueError("a size is out of range")
         self.grams = Grams(grams, gram_size)
         self.embed = nn.Linear(inputs + len(grams) * gram_size, width)
-        self.place = nn.Parameter(torch.randn(period, width) * 0.1)
+        self.place = random_weights(0.1, period, width)
         self.blocks = nn.ModuleList(Block(width, dilation, causal) for dilation in dilations)
         self.norm = Norm()
         self.read = nn.Linear(width, outputs)

@@ -14,7 +14,7 @@ from bfnzip.codecs.flows.tensor.lattice import Earlier
 from bfnzip.codecs.flows.tensor.methods import Methods
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.model import Model
-from bfnzip.codecs.wire import Fields, sized
+from bfnzip.codecs.wire import Fields, joined
 
 LONGEST_ALONE = 2**18  # numbers
 LONGEST_PAIR = 2**21
@@ -34,15 +34,14 @@ def encode(parts: Sequence[Array], model: Model, job: Job) -> bytes:
         replace(p, values=np.triu(p.values)) if flag else p for flag, p in zip(mirrored, parts, strict=True)
     ]
     methods, pieces = Methods(model.built(design_of), job.level), chunks(parts)
-    *coded, last = _each(pieces, lambda number: write_chunk(pieces[number], methods), job)
-    return b"".join([flags, *map(sized, coded), last])
+    return flags + joined(_each(pieces, lambda number: write_chunk(pieces[number], methods), job))
 
 
 def decode(data: bytes, shapes: Sequence[ArrayShape], model: Model, job: Job) -> list[Array]:
     parts = [Array(np.empty(shape.sides, shape.kind.dtype), shape.kind) for shape in shapes]
     methods, pieces, fields = Methods(model.built(design_of)), chunks(parts), Fields(data)
     mirrored = [part for part in parts if _is_square(part.values.shape) and fields.number("a symmetry", 0, 1)]
-    coded = [fields.sized() for _ in pieces[:-1]] + [fields.rest()]
+    coded = fields.streams(len(pieces))
     _each(pieces, lambda number: _read_chunk(Fields(coded[number]), pieces[number], methods), job)
     for part in mirrored:
         np.copyto(part.values, part.values.T, where=np.tri(len(part.values), k=-1, dtype=bool))
@@ -111,4 +110,4 @@ def _each(pieces: Sequence[Array], work: Callable[[int], T], job: Job) -> list[T
         job.advance(pieces[number].values.size / total)
         return done
 
-    return list((job if len(pieces) > 1 else replace(job, threads=1)).map(reporting, range(len(pieces))))
+    return list(job.map(reporting, range(len(pieces))))

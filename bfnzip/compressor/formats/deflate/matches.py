@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper, i64
-from bfnzip.compressor.formats.compiled import inlined, layout, word
+from bfnzip.codecs.kernels import Record, helper, i64, inline_helper
+from bfnzip.compressor.formats.compiled import layout, word
 from bfnzip.compressor.formats.deflate.profiles import SCORED, Profile
 from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST, WINDOW
 from bfnzip.compressor.formats.deflate.tape import DISTANCE, IS_MATCH, LENGTH, NUMBER, STEPS, WAY, bit, number
@@ -24,7 +24,7 @@ MATCHER = layout(
 )
 
 
-@inlined
+@inline_helper
 def common_length(content: np.ndarray, position: int, distance: int, length: int, most: int) -> int:
     """Up to `most`, given that the first `length` bytes match."""
     while length < most:
@@ -36,7 +36,7 @@ def common_length(content: np.ndarray, position: int, distance: int, length: int
     return most
 
 
-@inlined
+@inline_helper
 def link(matcher: Record, content: np.ndarray, end: int) -> None:
     """Puts the positions before `end` in their chains."""
     position = max(matcher.linked, end - WINDOW - matcher.stride)
@@ -64,7 +64,7 @@ def step_back(matcher: Record, position: int) -> int:
     return position - 1 - i64(matcher.steps[np.uint16(position)])
 
 
-@inlined
+@inline_helper
 def search(
     matcher: Record, content: np.ndarray, position: int, end: int, beat: int, depth: int, nice: int
 ) -> int:

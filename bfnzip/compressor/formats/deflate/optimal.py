@@ -6,8 +6,8 @@ known, and a token is coded as its rank among the choices, in the context of how
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper, i64
-from bfnzip.compressor.formats.compiled import PADDING, at, kernel, layout, word
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel
+from bfnzip.compressor.formats.compiled import PADDING, at, layout, word
 from bfnzip.compressor.formats.deflate.matches import RING, code_surprise, common_length
 from bfnzip.compressor.formats.deflate.profiles import NG_HASH
 from bfnzip.compressor.formats.deflate.symbols import (
@@ -118,7 +118,7 @@ def _plan(planner: Record, content: np.ndarray, start: int, end: int) -> None:
         )
 
 
-@kernel
+@lean_kernel
 def code_tokens(
     coder: Record,
     tape: np.ndarray,

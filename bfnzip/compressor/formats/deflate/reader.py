@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper, i64
-from bfnzip.compressor.formats.compiled import PADDING, at, kernel, layout, new, padded, word
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, new_record
+from bfnzip.compressor.formats.compiled import PADDING, at, layout, padded, word
 from bfnzip.compressor.formats.deflate.symbols import (
     BASE,
     CODES,
@@ -43,7 +43,7 @@ class Reader:
     def __init__(self) -> None:
         self.data, self.bit = b"", 0
         self._padded = padded(b"")
-        self._state, self._codes = new(STATE), new(CODES)
+        self._state, self._codes = new_record(STATE), new_record(CODES)
         self._out = np.empty(WINDOW + MOST_BYTES + PADDING, np.uint8)
         self._tokens = np.empty(MOST_TOKENS, np.int32)
         self._kind, self._final, self._opens, self._inside = STORED, False, False, False
@@ -79,7 +79,7 @@ class Reader:
 
     def _open(self) -> int | None:
         """Reads a block's header, and with a stored block its content: all of it or none."""
-        state, first, codes = self._state, self.bit >> 3, new(CODES)
+        state, first, codes = self._state, self.bit >> 3, new_record(CODES)
         if self.bit + 3 > state["end"]:
             return STARVED
         head = int.from_bytes(self.data[first : first + 2], "little") >> (self.bit & 7)
@@ -133,7 +133,7 @@ def _look_up(state: Record, table: int, bits: int) -> int:
     return entry if entry else i64(state.tables[np.uint64(table + QUICK + (bits & 0x7FFF))])
 
 
-@kernel
+@lean_kernel
 def _read_codes(state: Record, codes: Record, data: np.ndarray) -> bool:
     bits = word(data, state.bit >> 3) >> (state.bit & 7)
     codes.literals, codes.distances = 257 + (bits & 31), 1 + (bits >> 5 & 31)
@@ -163,7 +163,7 @@ def _read_codes(state: Record, codes: Record, data: np.ndarray) -> bool:
     return True
 
 
-@kernel
+@lean_kernel
 def _read_tokens(state: Record, codes: Record, data: np.ndarray, out: np.ndarray, tokens: np.ndarray) -> int:
     if not state.ready:
         if not _fill_table(state, codes, 0, DISTANCES, 0):

@@ -5,8 +5,8 @@ import functools
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record
-from bfnzip.compressor.formats.compiled import PADDING, clone, new
+from bfnzip.codecs.kernels import Record, new_record
+from bfnzip.compressor.formats.compiled import PADDING, clone
 from bfnzip.compressor.formats.deflate import optimal, replay, tape, trees
 from bfnzip.compressor.formats.deflate.matches import MATCHER
 from bfnzip.compressor.formats.deflate.profiles import OPTIMAL_LEVEL, Profile
@@ -36,11 +36,11 @@ class Walk:
 
     def __init__(self, content: np.ndarray, recipe: bytes | None, room: int = 0) -> None:
         self.content, self.size, self.writing = content, len(content) - PADDING, recipe is None
-        self.coder, self.matcher = tape.start(recipe), new(MATCHER)
+        self.coder, self.matcher = tape.start(recipe), new_record(MATCHER)
         self._tape = (
             np.zeros(room, np.uint8) if recipe is None else np.frombuffer(bytearray(recipe), np.uint8)
         )
-        self._work = new(trees.WORK)
+        self._work = new_record(trees.WORK)
         self._planner: Record = None
         self._fullest = self._given_size = self._changes = 0
         self.matcher["floor"], self.matcher["pending_at"] = 1, -1  # zlib never matches the first byte
@@ -101,7 +101,7 @@ class Walk:
             raise ValueError("a deflate block does not fit its content")
         codes, tokens = block.codes, block.tokens
         if not self.writing:
-            codes = new(CODES)
+            codes = new_record(CODES)
             tokens = np.empty(
                 min(self._fullest if extent == FULL_OF_TOKENS else MOST_TOKENS, end - start), np.int32
             )
@@ -132,7 +132,7 @@ class Walk:
         if profile.level != OPTIMAL_LEVEL:
             self._planner = None
         elif self._planner is None:
-            self._planner = new(optimal.PLANNER)
+            self._planner = new_record(optimal.PLANNER)
         self.profile = profile
 
     def _code_tokens(

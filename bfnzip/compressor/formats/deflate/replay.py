@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper
-from bfnzip.compressor.formats.compiled import at, inlined, kernel
+from bfnzip.codecs.kernels import Record, helper, inline_helper, lean_kernel
+from bfnzip.compressor.formats.compiled import at
 from bfnzip.compressor.formats.deflate.matches import code_surprise, common_length, link, search, top_bit
 from bfnzip.compressor.formats.deflate.profiles import LAZY, LOOKAHEAD, MEDIUM, REPEATS, SCORED
 from bfnzip.compressor.formats.deflate.symbols import LITERAL, LONGEST, SHORTEST
@@ -20,7 +20,7 @@ def _worthwhile(matcher: Record, token: int) -> int:
     return token
 
 
-@inlined
+@inline_helper
 def _pass_over(matcher: Record, content: np.ndarray, position: int, end: int, token: int) -> None:
     """Leaves the inside of a long match out of the chains. A flush at `end` puts two positions back."""
     if token >> 16 > matcher.indexed:
@@ -49,7 +49,7 @@ def _stretched(matcher: Record, content: np.ndarray, position: int, end: int, to
     return token
 
 
-@inlined
+@inline_helper
 def _predict(matcher: Record, content: np.ndarray, position: int, end: int) -> int:
     parser = matcher.parser
     if parser == REPEATS:
@@ -81,7 +81,7 @@ def _predict(matcher: Record, content: np.ndarray, position: int, end: int) -> i
     return token
 
 
-@kernel
+@lean_kernel
 def code_tokens(
     coder: Record,
     tape: np.ndarray,

@@ -6,8 +6,8 @@ always coded as 0, and a tape's final zeros are left off, so a stream with no su
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper, i64
-from bfnzip.compressor.formats.compiled import at, kernel, layout, new
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, new_record
+from bfnzip.compressor.formats.compiled import at, layout
 
 NUMBER = 64  # the contexts that one kind of number takes
 NUMBER_BITS = 26
@@ -43,7 +43,7 @@ RATES = 2**17 // (2 * np.arange(256) + 3)
 
 def start(recipe: bytes | None) -> Record:
     """A coder that reads `recipe`, or one that writes."""
-    coder = new(CODER)
+    coder = new_record(CODER)
     coder["writing"], coder["high"] = recipe is None, 256**STATE_BYTES - 1
     if recipe is not None:
         coder["value"] = int.from_bytes(recipe[:STATE_BYTES].ljust(STATE_BYTES, b"\0"))
@@ -93,7 +93,7 @@ def number(coder: Record, tape: np.ndarray, context: int, value: int) -> int:
     return found - 1
 
 
-@kernel
+@lean_kernel
 def field(coder: Record, tape: np.ndarray, context: int, value: int, width: int) -> int:
     """A value of `width` bits, which takes 2^width contexts; or with no width, a `number`."""
     if not width:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper, i64
-from bfnzip.compressor.formats.compiled import at, kernel, layout
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel
+from bfnzip.compressor.formats.compiled import at, layout
 from bfnzip.compressor.formats.deflate.symbols import (
     BASE,
     DISTANCE_SYMBOL,
@@ -165,7 +165,7 @@ def _usual_run(codes: Record, done: int) -> int:
     return RUNS + length | 1 << 16
 
 
-@kernel
+@lean_kernel
 def count_symbols(work: Record, tokens: np.ndarray, content: np.ndarray) -> None:
     for symbol in range(RUNS):
         work.counts[symbol] = symbol == END_OF_BLOCK
@@ -181,7 +181,7 @@ def count_symbols(work: Record, tokens: np.ndarray, content: np.ndarray) -> None
         position += token >> 16
 
 
-@kernel
+@lean_kernel
 def code_header(
     coder: Record, tape: np.ndarray, work: Record, codes: Record, counted: bool, opens: bool
 ) -> None:

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from bfnzip.codecs.kernels import Record, helper, i64
-from bfnzip.compressor.formats.compiled import at, kernel
+from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel
+from bfnzip.compressor.formats.compiled import at
 from bfnzip.compressor.formats.deflate.symbols import (
     BASE,
     DISTANCE_SYMBOL,
@@ -62,7 +62,7 @@ def _spell(codes: Record, words: np.ndarray, symbol: int, value: int) -> tuple[i
     return at(words, symbol) | value - at(BASE, symbol) << length, length + at(EXTRA, symbol)
 
 
-@kernel
+@lean_kernel
 def _write(
     out: np.ndarray,
     bit: int,
