@@ -177,7 +177,7 @@ IMAGE_FAST = ImageRecipe(
             "learning_rate": 0,
         }
     },
-    presets=_presets(20_000, 1024, 1),
+    presets=_presets(30_000, 1024, 1),
     stride=31,
 )
 
@@ -186,9 +186,9 @@ IMAGE_FLOW = ImageRecipe(
     codec="image",
     config={
         "network": {
-            "values": [12, 6],
-            "errors": [10, 4],
-            "fits": [[18, 0.93]],
+            "values": [14, 8],
+            "errors": [6, 2],
+            "fits": [[18, 0.9]],
             "matches": [0, 2, 6, 16],
             "hidden": [64, 32],
             "memories": [[WEST, ALONE], [WEST, ALONE], [0, 4, ALONE]],
@@ -197,7 +197,7 @@ IMAGE_FLOW = ImageRecipe(
             "learning_period": 5,
         }
     },
-    presets=_presets(40_000, 2048, 2),
+    presets=_presets(80_000, 2048, 2),
     stride=13,
 )
 
@@ -208,14 +208,14 @@ IMAGE_BEST = ImageRecipe(
         "network": {
             "values": [21, 12],
             "errors": [16, 8],
-            "fits": [[21, 0.95], [12, 0.8]],
+            "fits": [[21, 0.94], [12, 0.8]],
             "matches": [0, 2, 6, 21],
             "hidden": [192, 128, 64],
             "memories": [[*HUES, ALONE], [0, *HUES, 4, ALONE], [0, 2, 4, 6, *HUES, ALONE]],
             "learning_rate": 1.2e-3,
         }
     },
-    presets=_presets(16_000, 2048, 3),
+    presets=_presets(30_000, 2048, 3),
     stride=11,
 )
 
@@ -225,17 +225,17 @@ CIFAR10_FLOW = Cifar10(
     config={
         "network": {
             "values": [21, 21],
-            "errors": [6, 4],
-            "fits": [[12, 0.9]],
+            "errors": [10, 6],
+            "fits": [[21, 0.97], [12, 0.85]],
             "matches": [],
-            "hidden": [256, 192, 96],
+            "hidden": [256, 192, 128, 96],
             "memories": [[], [], []],
             "learning_rate": 0,
             "roles": 3,
         }
     },
-    presets=_presets(20_000, 2048, 3),
-    stride=9,
+    presets=_presets(50_000, 2048, 4),
+    stride=5,
 )
 
 RECIPES: list[Recipe] = [IMAGE_FAST, IMAGE_FLOW, IMAGE_BEST, CIFAR10_FLOW]

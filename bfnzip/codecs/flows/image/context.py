@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfnzip.codecs.flows.image import fits, matches, wavefront
-from bfnzip.codecs.flows.image.design import GRAY, OTHERS, ROLES, Design
+from bfnzip.codecs.flows.image.design import GRAY, GREEN, OTHERS, ROLES, Design
 from bfnzip.codecs.flows.image.wavefront import (
     FIRST_CANDIDATE,
     HISTORY,
@@ -45,7 +45,8 @@ class Context(NamedTuple):
     value_taps: np.ndarray
     error_taps: np.ndarray
     scales: np.ndarray  # (plane, row): the last local size of errors
-    centres: np.ndarray  # (source, lane) for one vector of rows
+    centres: np.ndarray  # (source, lane) for one vector of rows: what its taps are measured from
+    gains: np.ndarray  # likewise: the inverse of its scale
     bases: np.ndarray  # (1, lane): what the fits' target is measured from
     features: np.ndarray  # (feature, lane)
 
@@ -61,6 +62,7 @@ def new_context(design: Design, canvas: np.ndarray, top: int, match_table: np.nd
         design.value_taps(),
         design.error_taps(),
         scales,
+        aligned(3, LANES),
         aligned(3, LANES),
         aligned(1, span),
         aligned(design.widths[0], span),
@@ -78,11 +80,28 @@ def _tap(history: np.ndarray, taps: np.ndarray, tap: int, time: int, row: int) -
 
 
 @inline
+def _is_tint(plane: int) -> bool:
+    """Red and blue are seen as their differences from green, which are smaller and smoother."""
+    return GREEN < plane < GRAY
+
+
+@inline
+def _around(front: Wavefront, plane: int, time: int, row: int) -> Vector:
+    """The mean of west and north, or what there is of them."""
+    west, north = _at(front.values, plane, time, row, 1, 0), _at(front.values, plane, time, row, 2, 1)
+    both = if_less(west, 0, north, if_less(north, 0, west, (west + north) * 0.5))
+    return if_less(both, 0, f32(front.top) * f32(0.5), both)
+
+
+@inline
 def _centred(
     values: np.ndarray, centres: np.ndarray, taps: np.ndarray, tap: int, time: int, row: int
 ) -> Vector:
     value = _tap(values, taps, tap, time, row)
-    return if_less(value, 0, 0, value - load(centres, (taps[tap, 0], 0)))
+    centre = load(centres, (taps[tap, 0], 0))
+    if _is_tint(taps[tap, 1]):
+        centre += _at(values, GREEN, time, row, taps[tap, 2], taps[tap, 3])
+    return if_less(value, 0, 0, value - centre)
 
 
 @inline
@@ -120,12 +139,13 @@ def _predict(context: Context, role: int, lane: int) -> int:
     store(context.scales, (role, row), scale)
     store(front.facts, (SCALE, lane), scale)
 
+    green, green_around = _at(front.values, GREEN, time, row, 0, 0), _around(front, GREEN, time, row)
     for source in range(3):
         plane = OTHER_PLANES[role, source - 1] if source else role
-        west, north = _at(front.values, plane, time, row, 1, 0), _at(front.values, plane, time, row, 2, 1)
-        both = if_less(west, 0, north, if_less(north, 0, west, (west + north) * 0.5))
-        store(centres, (source, 0), if_less(both, 0, top * f32(0.5), both))
-    base, samples = load(centres, (0, 0)), context.fits.samples[role, row // LANES]
+        store(centres, (source, 0), _around(front, plane, time, row) - green_around * f32(_is_tint(plane)))
+        store(context.gains, (source, 0), 1 / load(context.scales, (plane, row)))
+    origin = green * f32(_is_tint(role))
+    base, samples = origin + load(centres, (0, 0)), context.fits.samples[role, row // LANES]
     store(context.bases, (0, lane), base)
     fits.take_in(context.fits, role, row // LANES, lane == 0)
     for tap in range(len(samples) - 1):
@@ -141,17 +161,15 @@ def _predict(context: Context, role: int, lane: int) -> int:
         store(features, (feature, lane), log(clamp(leverage / (scale * scale), 1e-2, 1e2)) * 0.5)
         feature += 1
     store(front.facts, (PREDICTION, lane), prediction)
-    store(centres, (0, 0), prediction)
+    store(centres, (0, 0), prediction - origin)
 
     for source in range(1, 3):
         plane = OTHER_PLANES[role, source - 1]
         known = _at(front.values, plane, time, row, 0, 0)
-        store(centres, (source, 0), if_less(known, 0, load(centres, (source, 0)), known))
-        store(
-            features,
-            (feature, lane),
-            (load(centres, (source, 0)) - prediction) * (f32(4 * (role != GRAY)) / top),
-        )
+        centre = if_less(known, 0, load(centres, (source, 0)), known - green * f32(_is_tint(plane)))
+        store(centres, (source, 0), centre)
+        hue = centre if _is_tint(plane) else centre - prediction
+        store(features, (feature, lane), hue * (f32(4 * (role != GRAY)) / top))
         store(
             features, (feature + 1, lane), log(load(context.scales, (plane, row)) / scale) * f32(role != GRAY)
         )
@@ -181,17 +199,15 @@ def _predict(context: Context, role: int, lane: int) -> int:
 @subroutine
 def _neighbours(context: Context, role: int, lane: int, feature: int) -> int:
     front, value_taps, error_taps = context.front, context.value_taps[role], context.error_taps[role]
-    time, row, gain = front.now[TIME], front.now[TOP_ROW] + lane, 1 / load(front.facts, (SCALE, lane))
+    time, row = front.now[TIME], front.now[TOP_ROW] + lane
     for tap in range(len(value_taps)):
         value = _centred(front.values, context.centres, value_taps, tap, time, row)
+        gain = load(context.gains, (value_taps[tap, 0] * (value_taps[tap, 1] == GREEN), 0))
         store(context.features, (feature + tap, lane), _squash(value * gain))
     feature += len(value_taps)
     for tap in range(len(error_taps)):
-        store(
-            context.features,
-            (feature + tap, lane),
-            _squash(_tap(front.errors, error_taps, tap, time, row) * gain * 2),
-        )
+        error = _tap(front.errors, error_taps, tap, time, row) * load(context.gains, (error_taps[tap, 0], 0))
+        store(context.features, (feature + tap, lane), _squash(error * 2))
     return feature + len(error_taps)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bfnzip.codecs.flows.image.design import ROLES, Design
 from bfnzip.codecs.kernels import aligned, subroutine
-from bfnzip.codecs.simd import LANES, Vector, clamp, load, shift_in, splat, sqrt, store
+from bfnzip.codecs.simd import LANES, Vector, absolute, clamp, load, shift_in, splat, sqrt, store, total
 
 RIDGE = 0.7
 
@@ -65,10 +65,14 @@ def solve(fits: Fits, fit: int, regressors: np.ndarray) -> tuple[Vector, Vector,
     A Cholesky factorisation with the target's moments and the regressors as two more rows gives them all.
     """
     order, matrix = fits.orders[fit], fits.matrix[fit]
+    prediction = third = two_thirds = leverage = scale = relief = splat(0)
+    for j in range(order):
+        relief += absolute(load(regressors, (j, 0)))
+    if total(relief) == 0:  # flat ground, as in most of a screenshot
+        return prediction, two_thirds, third, leverage
     for j in range(order):
         store(matrix, (order + 1, j, 0), load(regressors, (j, 0)))
         store(matrix, (j, j, 0), load(matrix, (j, j, 0)) * 1.0001 + RIDGE)
-    prediction = third = two_thirds = leverage = scale = splat(0)
     for j in range(order):
         for i in range(j, order + 2, 4):
             a, b = load(matrix, (i, j, 0)), load(matrix, (i + 1, j, 0))

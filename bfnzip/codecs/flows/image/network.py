@@ -13,12 +13,25 @@ from numba.core import config
 
 from bfnzip.codecs.flows.image.design import GRAY, GREEN, OUTPUTS, ROLES, Design
 from bfnzip.codecs.kernels import aligned, f32, subroutine
-from bfnzip.codecs.simd import LANES, as_matrix, clamp, if_less, load, splat, spread, sqrt, store
+from bfnzip.codecs.simd import (
+    LANES,
+    absolute,
+    as_matrix,
+    clamp,
+    if_less,
+    load,
+    splat,
+    spread,
+    sqrt,
+    store,
+    total,
+)
 
 BATCH = 128  # samples gathered before a step
 MEMORY = 0.998  # of squared gradients. There is no momentum, since the latest gradient is worth most.
 SETTLING = 60_000  # samples after which the learning rate has fallen by a factor of sqrt(2)
 QUIET = 1e-6  # smaller squared gradients make smaller steps, or weights would drift over flat regions
+DULL, DULL_PERIOD = 0.25, 7  # a vector of lanes with less gradient than this counts once in so many
 WEIGHTS, GRADIENTS, SQUARES = range(3)
 PENDING, SEEN, STEPS = range(3)
 # Only AVX-512 has the registers for two vectors of outputs at a time. The sums are the same either way.
@@ -120,6 +133,32 @@ def forward(network: Network, activity: Activity, role: int, features: np.ndarra
 @subroutine
 def is_learning(network: Network, time: int, busy: bool) -> bool:
     return network.learning_rate > 0 and (not busy or time % network.period == 0)
+
+
+@subroutine
+def thin_out(activity: Activity, features: np.ndarray, span: int, time: int) -> int:
+    """Drops most vectors of lanes whose gradients are all tiny, as on flat ground. Gives the new span.
+
+    The few that stay count for them all, so the gradient keeps its mean.
+    """
+    outputs, kept = activity.outputs, 0
+    for lane in range(0, span, LANES):
+        size = splat(0)
+        for output in range(OUTPUTS):
+            size += absolute(load(outputs, (output, lane)))
+        is_dull = total(size) < DULL
+        if is_dull and (time + lane // LANES) % DULL_PERIOD:
+            continue
+        for output in range(OUTPUTS):
+            store(outputs, (output, kept), load(outputs, (output, lane)) * (DULL_PERIOD if is_dull else 1))
+        if kept < lane:
+            for feature in range(len(features)):
+                store(features, (feature, kept), load(features, (feature, lane)))
+            for row in range(LANES):
+                for unit in range(0, activity.units.shape[1], LANES):
+                    store(activity.units, (kept + row, unit), load(activity.units, (lane + row, unit)))
+        kept += LANES
+    return kept
 
 
 @subroutine

@@ -85,7 +85,8 @@ def _walk(state: State, times: int, roles: np.ndarray, writing: bool) -> Iterato
             memory.learn(colours, recall, base, front, role)
             if network.is_learning(net, time, memory.is_gaining(colours, role)):
                 mixture.differentiate(base, front, activity.outputs)
-                network.learn(net, activity, role, seen.features, front.now[SPAN], front.now[COUNT])
+                span = network.thin_out(activity, seen.features, front.now[SPAN], time)
+                network.learn(net, activity, role, seen.features, span, front.now[COUNT])
             context.record(seen, role)
         if (times - 1 - time) % REPORT_EVERY == 0:
             yield 0
