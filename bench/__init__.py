@@ -1,1 +1,1 @@
-"""Benchmarks. Each is a module: `python -m bench.NAME DATA_FOLDER`."""
+"""Benchmarks. `python -m bench --help` says how to run them, and docs/benchmarks.md holds their results."""

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 import torch
 from torch.nn import functional
 
 from bench import flow_tasks
-from bench.measure import print_table, through_api
+from bench.measure import through_api
+from bench.report import Run, table
 from bfnzip.codecs import alphabet
 from bfnzip.codecs.flows.sequence import codec
 from bfnzip.codecs.job import Job
@@ -63,7 +63,7 @@ def bipartite(length: int, flows: int) -> Config:
     }
 
 
-def full_rank() -> None:
+def full_rank(run: Run) -> str:
     def row(length: int, classes: int) -> list[object]:
         rows, entropy = flow_tasks.full_rank(length, classes, 200_000)
         networks = [
@@ -71,45 +71,47 @@ def full_rank() -> None:
             autoregressive(length, 1),
             *(bipartite(length, n) for n in (0, 2)),
         ]
-        return [f"D={length}, K={classes}", f"{entropy:.2f}", *(fit(rows, classes, n, 400) for n in networks)]
+        return [
+            f"{length} positions, {classes} classes",
+            f"{entropy:.2f}",
+            *(fit(rows, classes, n, 400) for n in networks),
+        ]
 
     header = [
-        "size",
+        "full-rank distribution",
         "entropy",
         "autoregressive base",
         "with a flow",
         "factorised base",
         "with 2 bipartite flows",
     ]
-    print_table("Full-rank distribution, nats", header, (row(*size) for size in [(2, 2), (3, 5), (5, 5)]))
+    return table(header, (row(*size) for size in [(2, 2), (3, 5), (5, 5)]))
 
 
-def addition() -> None:
+def addition(run: Run) -> str:
     def row(label: str, network: Callable[[int, int], Config], flows: int, guidance: float) -> list[object]:
         tasks = ((flow_tasks.addition(length, 200_000), network(length, flows)) for length in (10, 20))
         return [label, *(fit(rows, 10, config, 500, guidance) for rows, config in tasks)]
 
     models = [
-        ("autoregressive base alone", autoregressive, 0, 0),
-        ("reversed autoregressive flow", autoregressive, 1, 0),
+        ("autoregressive base alone (paper: 4.0, 12.2)", autoregressive, 0, 0),
+        ("with a reversed flow (paper: 0.2, 4.8)", autoregressive, 1, 0),
         ("the same, guided", autoregressive, 1, 1),
         ("factorised base alone", bipartite, 0, 0),
-        ("2 bipartite flows", bipartite, 2, 0),
+        ("with 2 bipartite flows", bipartite, 2, 0),
         ("the same, guided", bipartite, 2, 1),
     ]
-    print_table("Addition, nats", ["model", "10 digits", "20 digits"], (row(*model) for model in models))
+    return table(["addition", "10 digits", "20 digits"], (row(*model) for model in models))
 
 
-def potts() -> None:
+def potts(run: Run) -> str:
     def row(side: int, classes: int, coupling: float) -> list[object]:
         rows = flow_tasks.potts(side, classes, coupling, 60_000)
         fits = (fit(rows, classes, autoregressive(side**2, flows), 300) for flows in (0, 1))
-        return [f"{side}x{side}, K={classes}, J={coupling}", *fits]
+        return [f"{side}x{side}, {classes} classes, J = {coupling}", *fits]
 
     sizes = [(3, 3, 0.1), (3, 3, 0.5), (4, 5, 0.5)]
-    print_table(
-        "Potts model, nats", ["lattice", "autoregressive base", "with a flow"], (row(*s) for s in sizes)
-    )
+    return table(["Potts model", "autoregressive base", "with a flow"], (row(*s) for s in sizes))
 
 
 def trained(recipe: FlowRecipe, letters: str, text: np.ndarray, updates: int, flow: bool) -> Model:
@@ -120,7 +122,7 @@ def trained(recipe: FlowRecipe, letters: str, text: np.ndarray, updates: int, fl
     return trainer.model()
 
 
-def text_table(title: str, text: bytes, models: Iterator[tuple[str, Model]]) -> None:
+def text_table(title: str, text: bytes, models: Iterator[tuple[str, Model]]) -> str:
     def row(label: str, model: Model) -> list[object]:
         (likelihood,) = sequence_study.evaluate(model, [text], Job(), 2, 0)
         lanes = torch.from_numpy(next(codec.batches(codec.classes_of([text], model))).astype(np.int64))
@@ -132,21 +134,28 @@ def text_table(title: str, text: bytes, models: Iterator[tuple[str, Model]]) -> 
         speeds = (round(len(text) / seconds.cpu / 1000) for seconds in (warm.encode, warm.decode))
         return [label, f"{moved:.0%}", *(f"{rate:.4f}" for rate in rates), *speeds]
 
-    header = ["model", "moved", "likelihood, bpc", "file, bpc", "encode, kB/s", "decode, kB/s"]
-    print_table(f"{title}, {len(text):,} characters", header, (row(*pair) for pair in models))
+    header = [
+        f"{title}, {len(text):,} characters",
+        "moved",
+        "likelihood, bpc",
+        "file, bpc",
+        "encode, kB/s",
+        "decode, kB/s",
+    ]
+    return table(header, (row(*pair) for pair in models))
 
 
-def text8(data: Path) -> None:
+def text8_flows(run: Run) -> str:
     def models() -> Iterator[tuple[str, Model]]:
-        text = np.concatenate(datasets.text8(data))
-        yield "text8-flow", store.shipped("text8-flow")
+        text = np.concatenate(datasets.text8(run.data))
+        yield "`text8-flow`", store.shipped("text8-flow")
         yield "factorised base alone", trained(TEXT8_BIPARTITE, datasets.TEXT8_ALPHABET, text, 1000, False)
-        yield "text8-bipartite", store.shipped("text8-bipartite")
+        yield "`text8-bipartite`", store.shipped("text8-bipartite")
 
-    text_table("text8 stand-in test", datasets.text8_test(data, 250_000), models())
+    return text_table("text8", datasets.text8_test(run.data, 250_000), models())
 
 
-def treebank() -> None:
+def treebank(run: Run) -> str:
     from treebank import penn
 
     def spelled(words: str) -> bytes:
@@ -161,25 +170,4 @@ def treebank() -> None:
         ("bipartite flow", TEXT8_BIPARTITE, 1500, True),
     ]
     models = ((label, trained(recipe, letters, text, *plan)) for label, recipe, *plan in plans)
-    text_table("Penn Treebank test", spelled(penn["test"])[:130_000], models)
-
-
-@click.command()
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("tasks", nargs=-1)
-def main(data: Path, tasks: tuple[str, ...]) -> None:
-    """TASKS are any of full-rank, addition, potts, text8 and treebank; all by default."""
-    torch.set_num_threads(1)
-    known = {
-        "full-rank": full_rank,
-        "addition": addition,
-        "potts": potts,
-        "text8": lambda: text8(data),
-        "treebank": treebank,
-    }
-    for task in tasks or known:
-        known[task]()
-
-
-if __name__ == "__main__":
-    main()
+    return text_table("Penn Treebank test", spelled(penn["test"])[:130_000], models)

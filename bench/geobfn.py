@@ -2,15 +2,13 @@
 
 import io
 import math
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
-import click
 import numpy as np
 
 from bench.bits_back import against, beside_bound
-from bench.measure import print_table
-from bench.peers import PEERS
+from bench.papers import effort
+from bench.report import Run, pair, table
 from bfnzip.codecs.bfn.molecule_row import batches
 from bfnzip.codecs.job import Job
 from bfnzip.compressor import store, stream
@@ -46,55 +44,42 @@ def stability(molecules: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[str]:
     return [f"{100 * np.concatenate(stable).mean():.1f}", f"{100 * np.mean(list(map(all, stable))):.1f}"]
 
 
-def real_bits(content: bytes) -> None:
+def _molecules(run: Run) -> bytes:
+    return datasets.read_unpacked(datasets.find(datasets.find(run.data, "qm9"), "test.xyz*"))
+
+
+def qm9_bfn(run: Run) -> str:
+    content = _molecules(run)
+    if run.quick:
+        content = content[: content.rindex(b"\n", 0, content.index(b"\ngdb", 30_000)) + 1]
     result, coded, bound = beside_bound(content, MODEL, store.shipped(MODEL).config["steps"], passes=20)
     net, ideal = coded.net_rate - NOISE_BITS, bound.nats / math.log(2) - NOISE_BITS
-    row = [
-        *(result.size, PEERS["zpaq -m5"](content).size, *against(coded, bound)),
-        *(f"{ideal:.3f}", f"{net:.3f} ({net / ideal - 1:+.1%})", f"{coded.share:.2%}"),
-        *(f"{seconds.wall:.0f} s, {seconds.cpu:.0f} CPU s" for seconds in (result.encode, result.decode)),
+    rows = [
+        ["to the last digit", *against(coded, bound)],
+        [
+            f"less the {NOISE_BITS:.3f} of eight digits of noise",
+            f"{ideal:.3f}",
+            f"{net:.3f} ({net / ideal - 1:+.1%})",
+        ],
     ]
-    header = [
-        "bytes",
-        "zpaq",
-        "bound",
-        "net rate",
-        "bound less noise",
-        "net less noise",
-        "BFN-coded",
-        "in",
-        "out",
-    ]
-    print_table("qm9/test.xyz, in bits a coordinate", header, [row])
-
-
-def samples(content: bytes, count: int) -> None:
-    (part,) = stream.parts_for(Source(io.BytesIO(content).read), CompressOptions(model=MODEL))
-    real = (
-        pair
-        for batch in batches(part.frames, part.atoms)
-        for pair in zip(batch.elements, batch.angstroms(), strict=True)
-    )
-    rows = [["test molecules", *stability(real), 99.0, 95.2]]
-    for steps, paper in PAPER.items():
-        drawn = bfn_study.molecules(store.shipped(MODEL), count, Job(steps=steps), 0)
-        rows.append([f"{steps:,} steps", *stability(drawn), *paper])
-    print_table(
-        f"Stability of {count} samples, %", ["", "atoms", "molecules", "paper, atoms", "molecules"], rows
+    (weights, minutes), seconds = effort(MODEL), pair(round(way.cpu) for way in result.ways)
+    return (
+        f"`{MODEL}` has {weights} weights, and trained for {minutes} CPU minutes.\n"
+        f"It codes {coded.items:,} molecules in {seconds} CPU s, into **{result.size:,} bytes**, "
+        f"with {coded.share:.2%} BFN-coded.\n\n{table(['bits a coordinate', 'bound', 'net rate'], rows)}"
     )
 
 
-@click.command()
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("tasks", nargs=-1, type=click.Choice(["bits", "samples"]))
-@click.option("--count", default=100, show_default=True, help="Of samples.")
-def main(data: Path, tasks: tuple[str, ...], count: int) -> None:
-    content = datasets.read_unpacked(datasets.find(datasets.find(data, "qm9"), "test.xyz*"))
-    if "bits" in (tasks or ["bits"]):
-        real_bits(content)
-    if "samples" in (tasks or ["samples"]):
-        samples(content, count)
+def qm9_samples(run: Run) -> str:
+    def rows() -> Iterator[list[object]]:
+        (part,) = stream.parts_for(Source(io.BytesIO(_molecules(run)).read), CompressOptions(model=MODEL))
+        found = batches(part.frames, part.atoms)
+        real = (
+            molecule for batch in found for molecule in zip(batch.elements, batch.angstroms(), strict=True)
+        )
+        yield ["the held-out molecules", *stability(real), 99.0, 95.2]
+        for steps, paper in PAPER.items():
+            drawn = bfn_study.molecules(store.shipped(MODEL), 100, Job(steps=steps), 0)
+            yield [f"samples, {steps:,} steps", *stability(drawn), *paper]
 
-
-if __name__ == "__main__":
-    main()
+    return table(["stable, %", "atoms", "molecules", "paper's atoms", "paper's molecules"], rows())

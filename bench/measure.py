@@ -1,23 +1,25 @@
-"""Timing real archives, and printing tables."""
+"""Sizes, times and memory of real archives, each of which is decoded and compared."""
 
 import functools
-import io
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 import bfnzip
-from bfnzip.compressor.info import Info, inspect
 
 T = TypeVar("T")
+COMMAND = [sys.executable, "-m", "bfnzip"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Result:
     def __add__(self, other: "Result") -> "Result":
         return Result(self.size + other.size, self.encode + other.encode, self.decode + other.decode)
 
+    @property
+    def ways(self) -> tuple[Seconds, Seconds]:
+        return self.encode, self.decode
+
 
 def timed(work: Callable[[], T]) -> tuple[T, Seconds]:
     def clocks() -> tuple[float, float]:
@@ -49,16 +55,18 @@ def timed(work: Callable[[], T]) -> tuple[T, Seconds]:
     return value, Seconds(*(now - then for now, then in zip(clocks(), before, strict=True)))
 
 
+def check_same(restored: Any, original: Any) -> None:
+    if not (np.array_equal(restored, original) if isinstance(original, np.ndarray) else restored == original):
+        raise AssertionError("an input did not come back")
+
+
 def through_command(
-    inputs: Sequence[bytes],
-    *options: str,
-    keep: Callable[[bytes], object] = len,
-    jobs: int | None = None,
-) -> tuple[Result, list[Info]]:
+    inputs: Sequence[bytes], *options: str, jobs: int | None = 1
+) -> tuple[Result, list[bytes]]:
     """Each input compressed alone, all by one command, and restored by another. Times include start-up."""
 
     def command(*arguments: object) -> Seconds:
-        line = [sys.executable, "-m", "bfnzip", *map(str, arguments), "-q", *([f"-j{jobs}"] if jobs else [])]
+        line = [*COMMAND, *map(str, arguments), "-q", *([f"-j{jobs}"] if jobs else [])]
         return timed(lambda: subprocess.run(line, check=True))[1]
 
     with tempfile.TemporaryDirectory() as folder:
@@ -69,13 +77,9 @@ def through_command(
         for path in paths:
             path.unlink()
         decode = command("decompress", "-r", folder)
-        if [path.read_bytes() for path in paths] != list(inputs):
-            raise AssertionError("an input did not come back")
+        check_same([path.read_bytes() for path in paths], list(inputs))
         archives = [path.with_suffix(".bfz").read_bytes() for path in paths]
-    for archive in archives:
-        keep(archive)
-    infos = [inspect(io.BytesIO(archive).read) for archive in archives]
-    return Result(sum(info.archive_bytes for info in infos), encode, decode), infos
+    return Result(sum(map(len, archives)), encode, decode), archives
 
 
 @functools.cache
@@ -87,33 +91,36 @@ def _decode(archive: bytes, jobs: int | None, model: Any) -> tuple[bytes, Second
     return timed(lambda: bfnzip.decompress(archive, jobs=jobs, model=model))
 
 
-def through_api(data: bytes, jobs: int | None = None, **options: Any) -> Result:
+def through_api(data: bytes, jobs: int | None = 1, **options: Any) -> Result:
     """Encodes in this process and decodes in a second one. An earlier call warms both up."""
     archive, encode = timed(lambda: bfnzip.compress(data, jobs=jobs, **options))
     restored, decode = _other_process().submit(_decode, archive, jobs, options.get("model")).result()
-    if restored != data:
-        raise AssertionError("an input did not come back")
+    check_same(restored, data)
     return Result(len(archive), encode, decode)
 
 
-def through_peer(
-    encode: Callable[[bytes], bytes], decode: Callable[[bytes], bytes]
-) -> Callable[[bytes], Result]:
-    def measure(data: bytes) -> Result:
-        packed, encoding = timed(lambda: encode(data))
+def through_peer(encode: Callable[[T], bytes], decode: Callable[[bytes], T]) -> Callable[[T], Result]:
+    def measure(original: T) -> Result:
+        packed, encoding = timed(lambda: encode(original))
         restored, decoding = timed(lambda: decode(packed))
-        if restored != data:
-            raise AssertionError("a peer's input did not come back")
+        check_same(restored, original)
         return Result(len(packed), encoding, decoding)
 
     return measure
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Markdown, a row as soon as it is measured."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n| --- |{' ---: |' * (len(header) - 1)}", flush=True)
-    for row in rows:
-        print(
-            f"| {' | '.join(f'{cell:,}' if isinstance(cell, int) else str(cell) for cell in row)} |",
-            flush=True,
-        )
+def peak_memory(line: Sequence[object], **settings: Any) -> tuple[int, Seconds]:
+    """Runs a command. Gives the most bytes that it held, apart from mapped files. Linux only."""
+
+    def run() -> int:
+        peak = 0
+        with subprocess.Popen(list(map(str, line)), **settings) as process:
+            while process.poll() is None:
+                found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+                peak = max(peak, 1024 * int(found[1]) if found else 0)
+                time.sleep(0.005)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+        return peak
+
+    return timed(run)
