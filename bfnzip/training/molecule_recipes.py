@@ -147,7 +147,7 @@ MOLECULE_FLOW = MoleculeRecipe(
         "network": {"widths": [network.INPUTS, network.FIRST, network.SECOND, network.HINTS, network.HIDDEN]}
     },
     presets={
-        "cpu": Preset(26_000, 1024, 5e-3, weight_decay=0.05, muon=MATRICES),
+        "cpu": Preset(80_000, 1024, 5e-3, weight_decay=0.05, muon=MATRICES),
         "gpu": Preset(60_000, 4096, 3e-3, weight_decay=0.05, muon=MATRICES, minutes=9),
     },
 )

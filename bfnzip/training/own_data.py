@@ -82,15 +82,7 @@ def _cut(part: Part, share: float) -> list[Part]:
         case Array():
             return [replace(part, values=half) for half in halves(part.values)]
         case Molecules() if frames := place(len(part.frames)):
-            atoms, bonds = (part.frames[name][:frames].sum() for name in ("atoms", "bonds"))
-            return [
-                replace(
-                    part, frames=part.frames[:frames], atoms=part.atoms[:atoms], bonds=part.bonds[:bonds]
-                ),
-                replace(
-                    part, frames=part.frames[frames:], atoms=part.atoms[atoms:], bonds=part.bonds[bonds:]
-                ),
-            ]
+            return list(part.cut([frames, len(part.frames) - frames]))
         case bytes() if at := place(len(part)):
             return [part[:at], part[at:]]
     return []
