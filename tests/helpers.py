@@ -98,19 +98,3 @@ def with_payload(archive, payload):
     """A one-block archive with another payload, and its CRC repaired."""
     (frame,) = frames(archive)
     return container.FrameWriter().frame(frame.kind, payload, frame.digest)
-
-
-def check_damage_is_caught(data, trials, **options):
-    """Damages the payload under a repaired CRC: each trial must give an error or the original."""
-    archive, rng = bfnzip.compress(data, **options), np.random.default_rng(0)
-    (frame,) = frames(archive)
-    caught = 0
-    for trial in range(trials):
-        payload = bytearray(frame.payload)
-        reach = len(payload) if trial % 2 else min(len(payload), 48)  # headers get half of the trials
-        payload[rng.integers(reach)] ^= 1 << int(rng.integers(8))
-        try:
-            assert bfnzip.decompress(with_payload(archive, bytes(payload)), max_size=4 * len(data)) == data
-        except bfnzip.BfnzipError:
-            caught += 1
-    assert caught > trials / 2

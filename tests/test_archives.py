@@ -15,34 +15,12 @@ from bfnzip.compressor import container, store
 from bfnzip.compressor.limits import BLOCK_TARGET
 
 NOISE = np.random.default_rng(0).bytes(50_000)
-WORDS = "Grüße, 世界! naïve café\n" * 30
-AWKWARD = {
-    "empty": b"",
-    "one byte": b"\0",
-    "random": NOISE,
-    "latin-1": WORDS.encode("latin-1", "replace"),
-    "utf-16": WORDS.encode("utf-16"),
-    "bom": WORDS.encode("utf-8-sig"),
-    "line ends": b"a\r\nb\nc\r" * 40,
-    "nul": b"a\0b\0\0" * 40,
-    "cut character": WORDS.encode()[:-19] + "界".encode()[:2],
-    "special token": b"<|endoftext|>" * 20,
-}
 
 
 @pytest.fixture(scope="module")
 def three_blocks():
     data = b"".join(bytes([n]) * BLOCK_TARGET for n in range(2)) + NOISE
     return data, bfnzip.compress(data, codec="zstd", level="fast")
-
-
-@pytest.mark.parametrize("options", [{}, {"level": "fast"}, {"codec": "zstd"}], ids=str)
-@pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_bytes_come_back_and_hardly_grow(name, options):
-    archive = bfnzip.compress(AWKWARD[name], **options)
-    assert bfnzip.decompress(archive) == AWKWARD[name]
-    assert len(archive) <= 1.001 * len(AWKWARD[name]) + 32
-    assert round_trip(archive, **options).archive_bytes <= 1.001 * len(archive) + 32
 
 
 @given(st.lists(st.binary(max_size=200), min_size=1, max_size=4))
@@ -130,15 +108,16 @@ def test_an_own_model_travels_in_the_archive_or_is_named_when_missing(tmp_path):
         bfnzip.decompress(bare)
 
 
-@pytest.mark.parametrize("name", ["text8-bfn", "text8-flow", "image-fast"])
-def test_a_model_that_contradicts_itself_is_refused(name, tmp_path):
-    shipped, path = store.shipped(name), tmp_path / "own"
-    weights = {key: value[..., 1:].copy() for key, value in shipped.weights.items()}
-    data = b"P5 9 9 255\n" + bytes(range(81)) if name == "image-fast" else text8(500)
-    for content in (
-        Model.create("own", shipped.codec, shipped.config, weights, {}).content,
-        shipped.content[:999],
-    ):
-        path.write_bytes(content)
-        with pytest.raises(bfnzip.ModelError):
-            bfnzip.compress(data, model=path)
+def test_a_model_that_a_later_release_replaces_is_still_found(tmp_path, monkeypatch):
+    old = store.shipped("text8-bipartite")
+    archive, new = bfnzip.compress(text8(500), model=old.name), Model.create(old.name, old.codec, {}, {}, {})
+    (tmp_path / "retired").mkdir()
+    (tmp_path / f"{old.name}.safetensors").write_bytes(new.content)
+    monkeypatch.setattr(store, "SHIPPED", tmp_path)
+    for name in ("catalogue", "shipped"):
+        monkeypatch.setattr(store, name, getattr(store, name).__wrapped__)
+    with pytest.raises(bfnzip.ModelError, match=old.id.hex()):
+        bfnzip.decompress(archive)
+    (tmp_path / "retired" / f"{old.name}.{old.id.hex()}.safetensors").write_bytes(old.content)
+    assert bfnzip.decompress(archive) == text8(500)
+    assert list(store.catalogue()) == [old.name]

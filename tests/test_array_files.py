@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from damage import damaged
 from helpers import info, invoke, npy, round_trip, run, waves
 from samples import Apart
 from scipy.io import wavfile
-from test_format_fuzz import damaged
 
 import bfnzip
 from bfnzip.codecs.arrays import BFLOAT16, Array

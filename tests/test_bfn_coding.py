@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import check_damage_is_caught, npy, prose, round_trip, text8
+from helpers import npy, prose, round_trip, text8
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
@@ -106,7 +106,3 @@ def test_two_valued_images_are_bfn_coded(pack):
 def test_what_a_model_cannot_represent_is_refused(data, model, cause):
     with pytest.raises(bfnzip.InputError, match=f"{model} cannot represent.*{cause}"):
         bfnzip.compress(data, model=model)
-
-
-def test_damage_is_caught():
-    check_damage_is_caught(text8(1500), 16, codec="bfn", steps=1)

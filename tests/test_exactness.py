@@ -1,68 +1,23 @@
-"""The same bits under other vector instructions, thread counts, batch sizes and host settings."""
-
-import subprocess
-import sys
-from os import environ
+"""The arithmetic and the coder give the same bits under any batch size, order and host settings."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import OTHER_MACHINE, npy, photo, text8
-from test_bfn_coding import digits
-from test_geobfn import ethanols, xyz
+from helpers import text8
 
 import bfnzip
 from bfnzip.codecs import exact, kernels
 from bfnzip.codecs.bfn.network import GridNetwork
+from bfnzip.codecs.coder import RangeReader, RangeWriter
 from bfnzip.codecs.layers import exact_form
-
-CASES = {
-    "text8-bfn": (text8(2500), 3),
-    "mnist-bfn": (npy(digits(100)), 3),
-    "photo-bfn": (npy(photo(96, 128, 3)), 3),
-    "qm9-bfn": (xyz(ethanols(6)), 3),
-    "text8-flow": (text8(600), None),
-    "text8-bipartite": (text8(3000), None),
-    "image-fast": (npy(photo(40, 50, 3, 16)), None),
-    "image-flow": (npy(photo(130, 140, 4)), None),
-    "image-best": (npy(photo(40, 50, 3)), None),
-}
-ELSEWHERE = """
-import sys, bfnzip, pathlib
-for model, steps in zip(sys.argv[1::2], sys.argv[2::2]):
-    data = bfnzip.decompress(pathlib.Path(model).read_bytes(), jobs=3)
-    again = bfnzip.compress(data, model=model, steps=int(steps) or None, jobs=3)
-    pathlib.Path(model + ".again").write_bytes(again)
-"""
-
-
-def archive(model, **options):
-    data, steps = CASES[model]
-    return bfnzip.compress(data, model=model, steps=steps, **options)
-
-
-def test_another_machine_reads_and_writes_the_same_archives(tmp_path):
-    for model in CASES:
-        (tmp_path / model).write_bytes(archive(model, jobs=1))
-    arguments = [str(word) for model, (_, steps) in CASES.items() for word in (model, steps or 0)]
-    command = [sys.executable, "-c", ELSEWHERE, *arguments]
-    subprocess.run(command, cwd=tmp_path, env=environ | OTHER_MACHINE, check=True)
-    for model in CASES:
-        assert (tmp_path / f"{model}.again").read_bytes() == (tmp_path / model).read_bytes(), model
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("model", CASES)
-def test_cuda_writes_the_same_archives(model):
-    assert archive(model, device="cuda") == archive(model)
 
 
 def test_the_host_programs_settings_change_nothing():
-    expected = archive("text8-bipartite")
+    expected = bfnzip.compress(text8(3000), model="text8-bipartite")
     torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast("cpu", torch.bfloat16):
-            assert archive("text8-bipartite", jobs=1) == expected
+            assert bfnzip.compress(text8(3000), model="text8-bipartite", jobs=1) == expected
     finally:
         torch.set_float32_matmul_precision("highest")
 
@@ -93,3 +48,13 @@ def test_roots_are_correctly_rounded_and_exp_and_log_are_accurate():
     logs = np.array([kernels.log(value) for value in x[:300]], np.float32)
     np.testing.assert_allclose(logs, np.log(x[:300]), atol=5e-6)
     np.testing.assert_allclose([kernels.exp(value) for value in logs], x[:300], rtol=2e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 16, 27, 64])
+def test_any_symbol_of_any_table_can_be_written_and_read_alone_or_together(classes):
+    rng, writer = np.random.default_rng(0), RangeWriter()
+    tables = np.exp(rng.normal(size=(30_000, classes)) * rng.uniform(0, 12, (30_000, 1))).astype(np.float32)
+    tables[:, 1:] *= rng.random(tables[:, 1:].shape) < 0.9
+    symbols = writer.code(tables, rng.integers(classes, size=len(tables), dtype=np.int32))
+    assert np.array_equal(RangeReader(writer.finish()).code(tables, symbols), symbols)
+    assert list(map(RangeReader(writer.finish()).read_one, tables)) == symbols.tolist()

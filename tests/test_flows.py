@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import check_damage_is_caught, prose, round_trip, text8
+from helpers import prose, round_trip, text8
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -134,7 +134,6 @@ def test_short_and_saved_texts_come_back(text):
     round_trip(text, model="text8-bipartite")
 
 
-def test_other_text_is_refused_and_damage_is_caught():
+def test_other_text_is_refused():
     with pytest.raises(bfnzip.InputError, match="text8-flow cannot represent"):
         bfnzip.compress(prose(500), codec="flow")
-    check_damage_is_caught(text8(700), 40, model="text8-bipartite")

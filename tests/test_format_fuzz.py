@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 import zopfli.gzip
+from damage import damaged
 from helpers import prose
 from PIL import Image
 from samples import Apart, chunk, picture, png, saved, tar, zipped
@@ -64,23 +65,6 @@ SEEDS = {
     "tar": tar(MEMBERS)[:6000],
     "jpeg": saved(picture(64, 64), "JPEG", quality=95),
 }
-
-
-def damaged(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.integers(1, 4)):
-        # Headers, at either end, get most of the damage.
-        place = rng.choice([rng.integers(200), -rng.integers(200), rng.integers(2**20)]) % (len(data) + 1)
-        match rng.integers(8):
-            case 0:
-                del data[place : place + rng.choice([1, 20, 2**20])]
-            case 1:
-                data[place:place] = rng.bytes(rng.integers(1, 30))
-            case 2:
-                data[place : place + 4] = bytes([rng.choice([0, 127, 255])]) * 4
-            case _:
-                data[place : place + 1] = rng.bytes(1)
-    return bytes(data)
 
 
 @pytest.mark.parametrize("name", SEEDS)

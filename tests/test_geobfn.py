@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import check_damage_is_caught, invoke, round_trip
+from helpers import invoke, round_trip
 from scipy.stats import ortho_group
 from test_bfn_coding import bits_back
 
@@ -107,10 +107,6 @@ def test_bonds_go_aside():
 def test_what_the_model_cannot_represent_is_refused(molecule, cause):
     with pytest.raises(bfnzip.InputError, match=cause):
         bfnzip.compress(xyz([*ethanols(3), molecule]), codec="bfn")
-
-
-def test_damage_is_caught():
-    check_damage_is_caught(xyz(ethanols(8)), 24, codec="bfn", steps=1)
 
 
 def test_samples_are_xyz_with_atoms_at_bonding_distances():

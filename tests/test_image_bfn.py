@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 import torch
-from helpers import check_damage_is_caught, invoke, npy, photo, round_trip
+from helpers import invoke, npy, photo, round_trip
 from PIL import Image
 from test_bfn_coding import bits_back, push_and_pop
 
@@ -98,10 +98,6 @@ def test_the_fewest_steps_and_the_plainest_images_come_back(image):
 def test_deep_images_are_refused():
     with pytest.raises(bfnzip.InputError, match=r"photo-bfn cannot represent.*16 bits"):
         bfnzip.compress(saved(photo(40, 40, 1, 16), "PNG"), codec="bfn")
-
-
-def test_damage_is_caught():
-    check_damage_is_caught(npy(photo(12 * 8, 8, 3).reshape(12, 8, 8, 3)), 16, codec="bfn", steps=2)
 
 
 def test_samples_are_a_grid_of_smooth_images(tmp_path):

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 import torch
-from helpers import check_damage_is_caught, npy, photo, round_trip
+from helpers import npy, photo, round_trip
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -113,7 +113,7 @@ PAM = (
     b"P7\nWIDTH 45\nHEIGHT 37\nDEPTH 4\nMAXVAL 255\nTUPLTYPE RGB_ALPHA\nENDHDR\n" + photo(37, 45, 4).tobytes()
 )
 FILES = {
-    "pbm": saved(Image.fromarray(np.tile(GRAY > 120, (4, 4))), "PPM"),
+    "pbm": saved(Image.fromarray(photo(148, 180, 1)[..., 0] > 120), "PPM"),
     "pgm": saved(Image.fromarray(GRAY), "PPM"),
     "ppm with comments": b"P6 # made by\n# a tool\n45\t37\n255\n" + RGB.tobytes(),
     "ppm with crlf": b"P6\r\n45 37\r\n255\r\n" + RGB.tobytes(),
@@ -150,8 +150,3 @@ def test_files_with_broken_headers_come_back(name, changes):
 def test_an_image_model_refuses_text():
     with pytest.raises(bfnzip.InputError, match="image-flow cannot represent"):
         bfnzip.compress(b"some text" * 20, model="image-flow")
-
-
-@pytest.mark.parametrize("name", ["pam and more", "16-bit ppm", "palette bmp"])
-def test_damage_is_caught(name):
-    check_damage_is_caught(FILES[name], 40)

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from damage import damaged_archive, damaged_model, is_model_refused, is_refused
 from helpers import (
     OTHER_MACHINE,
-    check_damage_is_caught,
     frames,
     info,
     npy,
@@ -217,7 +217,17 @@ def test_another_machine_and_other_threads_give_the_same_archive(tiny, folder):
 
 
 def test_damage_is_caught(tiny):
-    check_damage_is_caught(prose(300), 30, codec="lm")
+    archive, rng = bfnzip.compress(prose(300), codec="lm"), np.random.default_rng(0)
+    assert sum(is_refused(damaged_archive(archive, rng), prose(300)) for _ in range(60)) > 30
+
+
+def test_a_damaged_model_is_refused_or_works(tiny, tmp_path):
+    model, rng, data = store.shipped("lm"), np.random.default_rng(0), prose(100)
+    archive, path, refused = bfnzip.compress(data, codec="lm"), tmp_path / "model", 0
+    for _ in range(40):
+        path.write_bytes(damaged_model(model, rng))
+        refused += is_model_refused(path, model, archive, data)
+    assert refused > 10
 
 
 def test_a_huge_claim_is_refused_at_once(tiny):

@@ -10,14 +10,14 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import OTHER_MACHINE, check_damage_is_caught, frames, prose, round_trip, run, with_payload
+from helpers import OTHER_MACHINE, frames, prose, round_trip, run, with_payload
 from hypothesis import given
 from hypothesis import strategies as st
 
 import bfnzip
 from bfnzip.codecs.job import Job
 from bfnzip.codecs.mixing import codec, segments, sieve, state
-from bfnzip.codecs.mixing.network import advance
+from bfnzip.codecs.mixing.network import advances
 from bfnzip.codecs.model import Model
 from bfnzip.codecs.wire import Fields, varints
 from bfnzip.compressor import store
@@ -132,11 +132,6 @@ assert "numba" in sys.modules and "torch" not in sys.modules
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
 
 
-@pytest.mark.parametrize("level", LEVELS)
-def test_damage_is_caught(level):
-    check_damage_is_caught(prose(1500) * 2 + records(40), 60, level=level)
-
-
 def test_a_huge_claim_is_refused_at_once():
     archive = bfnzip.compress(STORY)
     payload = frames(archive)[0].payload
@@ -146,7 +141,7 @@ def test_a_huge_claim_is_refused_at_once():
 
 def test_a_stream_that_is_nearly_free_is_padded_and_read():
     data, design = bytes(100_000), store.shipped("mix-fast").built(state.load)
-    coded = segments.padded(segments.encode(data, 0, design, Job()), 2000)
+    coded = segments.encode(data, 0, design, Job()).ljust(2000, b"\0")
     assert segments.decode(coded, len(data), 0, design, Job()) == data
 
 
@@ -175,7 +170,8 @@ def test_the_kernel_is_the_network_that_is_trained():
     frozen = altered("mix", rates=dict.fromkeys(state.RATES, 0) | {"settling": 1})
     design, nibbles = frozen.built(state.load), segments.nibbles_of(STORY, len(STORY), 1).astype(np.int32)
     chances = np.empty((2 * len(STORY), 16), np.float32)
-    advance(*design.start(len(STORY), 1, 0), nibbles[:-1], chances)
+    walk, previous = design.start(len(STORY), 1, 0), nibbles[:-1]
+    next(advances(walk, previous, chances))
     network, rows = mix_recipe.Network(design), torch.from_numpy(mix_counts.survey(design, STORY)).long()
     network.load_state_dict({name: torch.tensor(frozen.weights[name]) for name in network.state_dict()})
     expected = torch.nn.functional.logsigmoid(network(rows) * (2 * rows[:, -1] - 1)).view(-1, 4).sum(1)

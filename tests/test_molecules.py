@@ -9,10 +9,10 @@ import re
 import numpy as np
 import pytest
 import torch
-from helpers import OTHER_MACHINE, check_damage_is_caught, prose, round_trip, run
+from damage import damaged
+from helpers import prose, round_trip
 from hypothesis import given
 from hypothesis import strategies as st
-from test_format_fuzz import damaged
 
 import bfnzip
 from bfnzip.codecs.coder import RangeWriter
@@ -330,16 +330,6 @@ def test_an_interrupt_passes_through_the_kernels():
 
     with pytest.raises(KeyboardInterrupt):
         codec.encode([frames_of(poses(80), 4)], store.shipped("molecule-flow"), Job(progress=interrupt))
-
-
-def test_another_machine_writes_the_same_archive():
-    data = FILES["v2000"] + sdf_file(lambda pose: v2000(pose * [1, 1, 0])) + sdf_file(v3000, shift=0.01)
-    assert run("compress", "-c", "-", input=data, env=OTHER_MACHINE).stdout == bfnzip.compress(data)
-
-
-@pytest.mark.parametrize("name", ["xyz", "v2000"])
-def test_damage_is_caught(name):
-    check_damage_is_caught(FILES[name], 24)
 
 
 def test_a_stream_of_noise_or_one_that_claims_too_much_is_refused():

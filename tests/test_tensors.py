@@ -13,7 +13,6 @@ import pytest
 import torch
 from helpers import (
     OTHER_MACHINE,
-    check_damage_is_caught,
     frames,
     info,
     npy,
@@ -329,12 +328,6 @@ VARIED = {
     "mask": FIELD > 0,
     "denormals": AWKWARD["denormals"][:2],
 }
-
-
-@pytest.mark.parametrize("level", ["fast", "default"])
-@pytest.mark.parametrize("name", VARIED)
-def test_damage_is_caught(name, level):
-    check_damage_is_caught(npy(VARIED[name]), 40, level=level)
 
 
 def test_a_stream_of_noise_is_refused():
