@@ -1,6 +1,5 @@
 """The parts of the benchmark command that measure nothing."""
 
-
 import datasets
 import numpy as np
 import pytest

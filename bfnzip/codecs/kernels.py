@@ -16,6 +16,7 @@ from bfnzip.codecs.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., object])
 CACHE_LINE = 64
+ODD = 0x2545F4914F6CDD1D  # multiplies hashes
 f32 = np.float32
 i64: Any = np.int64  # in a kernel, the same as an int
 Record = Any  # one element of a structured array, which a kernel changes in place
@@ -91,11 +92,18 @@ def log(x: Any) -> Any:
     return exponent * f32(0.6931471806) + z * series
 
 
+@inline_helper
+def hashed(state: Any, value: Any) -> Any:
+    """Of two numbers, or in Python of two arrays. Its low bits are as good as its high ones."""
+    state = (state + value + 1) * ODD
+    return state ^ state >> 29
+
+
 @inline
 def combine(key: int, value: int) -> int:
     """A hash whose high bits are the best."""
     key = (key ^ (key >> 29)) + value + 1
-    return key * 0x2545F4914F6CDD1D
+    return key * ODD
 
 
 @inline

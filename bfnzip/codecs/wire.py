@@ -1,6 +1,7 @@
 """The variable-length integers that every header is made of."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from bfnzip.errors import ArchiveError
 
@@ -14,6 +15,15 @@ def varints(*values: int) -> bytes:
             value >>= 7
         out.append(value)
     return bytes(out)
+
+
+def folded(signed: Any) -> Any:
+    """With the sign in the lowest bit, for a number or an array of int64."""
+    return signed << 1 ^ signed >> 63
+
+
+def unfolded(number: Any) -> Any:
+    return number >> 1 ^ -(number & 1)
 
 
 def sized(data: bytes) -> bytes:

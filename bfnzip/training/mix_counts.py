@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bfnzip.codecs.instructions import prefetch
-from bfnzip.codecs.kernels import kernel, lean_kernel
+from bfnzip.codecs.kernels import kernel, lean_kernel, within
 from bfnzip.codecs.mixing import evidence
 from bfnzip.codecs.mixing.codec import stride_of
 from bfnzip.codecs.mixing.facts import Fact
 from bfnzip.codecs.mixing.segments import nibbles_of
-from bfnzip.codecs.mixing.state import BUCKET, SLOT, Design, new_slots
+from bfnzip.codecs.mixing.state import BUCKET, SLOT, Design, Walk, new_slots
 
 COUNT_LEVELS = np.array([1, 2, 3, 5, 9, 21, 61, 250])
 LOGIT_STEP, LOGIT_LEVELS = 0.45, 15
@@ -24,18 +24,8 @@ TALLY = np.dtype(
 
 
 @lean_kernel
-def _survey(
-    shared_record: np.ndarray,
-    lanes: np.ndarray,
-    table: np.ndarray,
-    prior: np.ndarray,
-    selected: np.ndarray,
-    places: np.ndarray,
-    seen: np.ndarray,
-    nibbles: np.ndarray,
-    rows: np.ndarray,
-) -> None:
-    shared, lane = shared_record[0], lanes[0]
+def _survey(walk: Walk, nibbles: np.ndarray, rows: np.ndarray) -> None:
+    shared, lane, (table, prior, _, places, seen) = walk.shared[0], walk.lanes[0], walk[2:]
     for step, nibble in enumerate(nibbles):
         evidence.aim(shared, lane, table, prior)
         evidence.gather(shared, lane, table, prior, seen)
@@ -53,26 +43,17 @@ def _survey(
 def survey(design: Design, text: bytes) -> np.ndarray:
     """A row for each bit: every input's state, then the half, the node, the last byte and the bit."""
     rows = np.empty((8 * len(text), design.inputs + 4), np.uint8)
-    _survey(*design.start(len(text), 1, stride_of(text)), nibbles_of(text, len(text), 1)[1:], rows)
+    _survey(design.start(len(text), 1, stride_of(text)), nibbles_of(text, len(text), 1)[1:], rows)
     return rows
 
 
 @lean_kernel
-def _novel_keys(
-    shared_record: np.ndarray,
-    lanes: np.ndarray,
-    places: np.ndarray,
-    seen: np.ndarray,
-    nibbles: np.ndarray,
-    first: int,
-    keys: np.ndarray,
-    count: int,
-) -> int:
+def _novel_keys(walk: Walk, nibbles: np.ndarray, first: int, keys: np.ndarray, count: int) -> int:
     """Adds to the `count` keys of the contexts from `first` on, each with its nibble in the low bits.
 
     What a long match predicts is left out: a file teaches its own repeats.
     """
-    shared, lane = shared_record[0], lanes[0]
+    shared, lane, places, seen = walk.shared[0], walk.lanes[0], walk.places, walk.seen
     for step, nibble in enumerate(nibbles):
         byte = nibbles[step & ~1] << 4 | nibbles[step | 1]
         if lane.length[0] < 16 or lane.reader.facts[Fact.EXPECTED] != 1 + byte:
@@ -88,8 +69,8 @@ def _novel_keys(
 def _tally(keys: np.ndarray, tallies: np.ndarray, homes: np.ndarray) -> None:
     """Counts the nibbles of each context. `tallies` has room to spare."""
     for i, key in enumerate(keys):
-        prefetch(tallies, evidence.within(keys[min(i + 16, len(keys) - 1)], len(tallies)))
-        home = evidence.within(key, len(tallies))
+        prefetch(tallies, within(keys[min(i + 16, len(keys) - 1)], len(tallies)))
+        home = within(key, len(tallies))
         while tallies[home].total and tallies[home].key != key & ~15:
             home = (home + 1) % len(tallies)
         tally, homes[i] = tallies[home], home
@@ -124,7 +105,7 @@ def _judge(
 def _place(keys: np.ndarray, states: np.ndarray, prior: np.ndarray) -> None:
     """Earlier contexts win a full bucket."""
     for i, key in enumerate(keys):
-        bucket = evidence.within(key, len(prior) // BUCKET) * BUCKET
+        bucket = within(key, len(prior) // BUCKET) * BUCKET
         for slot in range(bucket, bucket + BUCKET, SLOT):
             if not prior[slot]:
                 prior[slot] = evidence.check_of(key)
@@ -155,7 +136,7 @@ def _keys_by_context(design: Design, texts: Sequence[bytes]) -> Iterator[np.ndar
         rows, count = keys[: design.hashed - first], 0
         for text in texts:
             walk, nibbles = design.start(len(text), 1, 0), nibbles_of(text, len(text), 1)[1:]
-            count = _novel_keys(walk.shared, walk.lanes, walk.places, walk.seen, nibbles, first, rows, count)
+            count = _novel_keys(walk, nibbles, first, rows, count)
         yield from rows[:, :count]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import zstandard
 
-from bfnzip.codecs.kernels import kernel
+from bfnzip.codecs.kernels import ODD, kernel
 from bfnzip.codecs.wire import Fields, varints
 
 CHUNK = 2**15  # noise is judged this much at a time
@@ -29,12 +29,12 @@ def _repeats(data: np.ndarray, places: np.ndarray, found: np.ndarray) -> int:
     """Fills `found` with (start, end, distance) and counts them. `places` has 2^18 entries."""
     count = done = key = position = 0
     while position < len(data):
-        key = (key << 1) + (data[position] + 1) * 0x2545F4914F6CDD1D
+        key = (key << 1) + (data[position] + 1) * ODD
         position += 1
         # Content chooses the places to look at, so both copies choose alike. The grid catches short cycles.
         if key >> 57 and position % 512:
             continue
-        slot = key * 0x2545F4914F6CDD1D >> 46 & 0x3FFFF
+        slot = key * ODD >> 46 & 0x3FFFF
         distance, places[slot] = position - places[slot], position
         start = end = position
         while start > max(done, distance) and data[start - 1] == data[start - 1 - distance]:

@@ -26,8 +26,8 @@ from bfnzip.codecs.flows.molecule.chart import (
 )
 from bfnzip.codecs.flows.molecule.network import COMPONENTS, HINTS
 from bfnzip.codecs.flows.molecule.scene import AFAR, LEVELS, LOOSE, REGRESSORS, SCENE, follow, usual_length
-from bfnzip.codecs.flows.molecule.tables import NONE, mixed
-from bfnzip.codecs.kernels import Record, exp, helper, i64, log, new_record, record
+from bfnzip.codecs.flows.molecule.tables import NONE
+from bfnzip.codecs.kernels import Record, exp, hashed, helper, i64, log, new_record, record
 
 MOTION, GEOMETRY, ANCHORS = 2 * LEVELS, 2 * LEVELS + 3, 2 * LEVELS + 6
 SHARED_SLOTS = 2**16  # each atom has one of its own besides
@@ -105,10 +105,10 @@ def _look_up(scene: Record, chart: Record, sites: np.ndarray, slots: np.ndarray,
     for number in range(4):
         if chain[number] != NONE:
             other = sites[chain[number]]
-            own = mixed(own, chain[number] - index)
-            deep = mixed(deep, other.colours[(3, 2, 1, 1)[number]])
-            near = mixed(near, other.colours[int(number == 1)] if number < 3 else i64(other.element))
-            plain = mixed(plain, other.element + 256 * other.degree) if number < 2 else plain
+            own = hashed(own, chain[number] - index)
+            deep = hashed(deep, other.colours[(3, 2, 1, 1)[number]])
+            near = hashed(near, other.colours[int(number == 1)] if number < 3 else i64(other.element))
+            plain = hashed(plain, other.element + 256 * other.degree) if number < 2 else plain
     keys = (own, deep, near, plain)
     for level in range(LEVELS):
         scene.keys[level] = keys[level]

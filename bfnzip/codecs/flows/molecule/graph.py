@@ -18,8 +18,8 @@ from bfnzip.codecs.flows.molecule.chooser import (
     code_integer,
     code_value,
 )
-from bfnzip.codecs.flows.molecule.tables import HYDROGEN, NONE, VALENCES, connect, explore, mixed
-from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, record
+from bfnzip.codecs.flows.molecule.tables import HYDROGEN, NONE, VALENCES, connect, explore
+from bfnzip.codecs.kernels import Record, hashed, helper, i64, lean_kernel, record
 
 SMALL_FRAME, NEAR = 200, 16  # in a larger frame, a bond's ends are sought only so near
 NO_MORE = -2  # in the place of a bond's first end
@@ -94,7 +94,7 @@ def _code_atoms(channel: Record, chooser: Record, frame: Record, sites: np.ndarr
     for index in range(len(sites) - frame.start + 1):
         site = sites[min(frame.start + index, len(sites) - 1)]
         situation[0], situation[1], situation[2] = min(index, 99), recent & 0xFF, recent & 0xFFFF
-        situation[3], situation[4], situation[5] = recent, mixed(0, recent), min(heavy, 60)
+        situation[3], situation[4], situation[5] = recent, hashed(0, recent), min(heavy, 60)
         situation[6], situation[7] = max(min(demand, 60), -2), min(run, 40)
         situation[10], situation[11], situation[12] = mark, marks, frame.perceived
         element = code_value(channel, chooser, ELEMENT, site.element if index < frame.atoms else END, 9)
@@ -120,7 +120,7 @@ def _state(site: Record) -> int:
 def _surroundings(sites: np.ndarray, site: Record) -> int:
     total = _state(site)
     for slot in range(site.degree):
-        total += mixed(_state(sites[site.neighbours[slot]]), i64(site.orders[slot]))
+        total += hashed(_state(sites[site.neighbours[slot]]), i64(site.orders[slot]))
     return total
 
 
@@ -214,7 +214,7 @@ def _offer_ends(
         ):
             trail.untouched[light] += 1
     for age in range(len(trail.steps)):
-        history = mixed(history, trail.steps[age])
+        history = hashed(history, trail.steps[age])
         if age in (1, 3, 7):
             situation[age // 3] = history
     situation[3], situation[4] = _state(sites[pivot]), _state(sites[other])

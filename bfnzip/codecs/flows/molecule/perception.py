@@ -11,9 +11,8 @@ from bfnzip.codecs.flows.molecule.tables import (
     NONE,
     RADII,
     SITE,
-    mixed,
 )
-from bfnzip.codecs.kernels import Record, helper, lean_kernel
+from bfnzip.codecs.kernels import Record, hashed, helper, lean_kernel
 from bfnzip.codecs.molecules import Molecules
 
 BONDED, BROKEN = 1.22, 1.45  # times the sum of the radii
@@ -97,7 +96,7 @@ def _find_links(frame: Record, sites: np.ndarray, links: np.ndarray, grid: np.nd
         found, most = 0, 1 if site.element == HYDROGEN else FOUND_BONDS
         x, y, z = int(site.place[0] // CELL), int(site.place[1] // CELL), int(site.place[2] // CELL)
         for near in range(27):
-            other = heads[mixed(mixed(mixed(0, x + near % 3), y + near // 3 % 3), z + near // 9) % size]
+            other = heads[hashed(hashed(hashed(0, x + near % 3), y + near // 3 % 3), z + near // 9) % size]
             for _ in range(CROWD):
                 if other == NONE:
                     break
@@ -113,7 +112,7 @@ def _find_links(frame: Record, sites: np.ndarray, links: np.ndarray, grid: np.nd
                     links[slot].ends[1] = other
                 other = chain[other]
         frame.links += found
-        cell = mixed(mixed(mixed(0, x + 1), y + 1), z + 1) % size
+        cell = hashed(hashed(hashed(0, x + 1), y + 1), z + 1) % size
         chain[index], heads[cell] = heads[cell], index
 
 

@@ -26,9 +26,8 @@ from bfnzip.codecs.flows.molecule.tables import (
     QUEUED,
     ROOT,
     WAITING,
-    mixed,
 )
-from bfnzip.codecs.kernels import Record, helper, i64, lean_kernel, log, record
+from bfnzip.codecs.kernels import Record, hashed, helper, i64, lean_kernel, log, record
 
 MODELLED, COPIED, SPELLED = range(3)  # how an atom's position is coded
 FINEST = 1e-6  # angstrom; digits below are taken for noise
@@ -116,8 +115,8 @@ def _colour(frame: Record, sites: np.ndarray) -> None:
             colour = site.element + 256 * (site.degree + 8 * (site.hydrogens + 8 * site.valence))
             colour += i64(site.mark * frame.perceived) << 32
             for slot in range(site.degree if depth else 0):
-                colour += mixed(sites[site.neighbours[slot]].colours[depth - 1], i64(site.orders[slot]))
-            site.colours[depth] = mixed(colour, depth)
+                colour += hashed(sites[site.neighbours[slot]].colours[depth - 1], i64(site.orders[slot]))
+            site.colours[depth] = hashed(colour, depth)
 
 
 @helper

@@ -77,13 +77,6 @@ KINDS = _by_element(0, H=1, C=2, N=3, O=4, F=5, P=6, As=6, S=7, Se=7, Cl=8, Br=9
 
 
 @helper
-def mixed(state: int, value: int) -> int:
-    """A hash of both."""
-    state = (state + value + 1) * 0x2545F4914F6CDD1D
-    return state ^ state >> 29
-
-
-@helper
 def connect(sites: np.ndarray, start: int, link: Record) -> None:
     for end in range(2):
         site, other = sites[start + link.ends[end]], start + link.ends[1 - end]

@@ -15,8 +15,8 @@ from bfnzip.codecs.flows.tensor.neighbours import (
     NORTH_WEST,
     WEST,
 )
-from bfnzip.codecs.flows.tensor.recall import exchange, hashed, u64
-from bfnzip.codecs.kernels import f32, inline, log
+from bfnzip.codecs.flows.tensor.recall import exchange, u64
+from bfnzip.codecs.kernels import f32, hashed, inline, log
 from bfnzip.codecs.simd import LANES, clamp, load, sqrt, store, total
 
 # The scale is a weighted sum of these sizes, which follow the errors of the NEAR neighbours.

@@ -15,7 +15,7 @@ from bfnzip.codecs.flows.tensor import floats, holes
 from bfnzip.codecs.flows.tensor.floats import Bits, Fractions, Grid
 from bfnzip.codecs.flows.tensor.keys import SHORT, Column, counted_bytes, log2, sample
 from bfnzip.codecs.flows.tensor.methods import Methods
-from bfnzip.codecs.wire import Fields, varints
+from bfnzip.codecs.wire import Fields, folded, unfolded, varints
 from bfnzip.errors import ArchiveError
 
 SPELLINGS = (Bits, Fractions, Grid)
@@ -142,7 +142,7 @@ def _write_whole(whole: np.ndarray, column: Column, methods: Methods) -> bytes:
         steps = np.diff(whole)
         if 16 * np.count_nonzero(steps < 0) < np.count_nonzero(steps > 0):
             coded = _write_levels(steps, Column(steps.shape, 0), methods)
-            return varints(DIFFERENCES, _folded(int(whole[0]))) + coded
+            return varints(DIFFERENCES, folded(int(whole[0]))) + coded
     return _write_levels(whole, column, methods)
 
 
@@ -174,7 +174,7 @@ def _write_levels(whole: np.ndarray, column: Column, methods: Methods, may_rank:
 
     def as_steps() -> bytes:
         stepped = column._replace(top=top, origin=least)
-        return varints(STEPS, top, step, _folded(least)) + methods.write(keys.view(np.int64), stepped)
+        return varints(STEPS, top, step, folded(least)) + methods.write(keys.view(np.int64), stepped)
 
     def as_ranks() -> bytes:
         ranked = column.as_integers()._replace(top=len(levels) - 1)
@@ -193,14 +193,8 @@ def _write_levels(whole: np.ndarray, column: Column, methods: Methods, may_rank:
     return coded
 
 
-def _folded(number: int) -> int:
-    """With the sign in the lowest bit."""
-    return number << 1 ^ number >> 63
-
-
 def _read_signed(fields: Fields) -> int:
-    folded = fields.number("an array's number", 0, 2**64 - 1)
-    return folded >> 1 ^ -(folded & 1)
+    return unfolded(fields.number("an array's number", 0, 2**64 - 1))
 
 
 def _are_sparse(levels: np.ndarray, counts: np.ndarray) -> bool:

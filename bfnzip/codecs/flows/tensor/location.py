@@ -13,7 +13,7 @@ from bfnzip.codecs.flows.tensor.line import Line, line_of, value_of
 from bfnzip.codecs.flows.tensor.neighbours import CONSTANT, NORTH, TARGET, Taps
 from bfnzip.codecs.flows.tensor.ranges import Stream
 from bfnzip.codecs.flows.tensor.recall import u64
-from bfnzip.codecs.kernels import kernel, lean_kernel
+from bfnzip.codecs.kernels import hashed, kernel, lean_kernel
 from bfnzip.codecs.wire import Fields, varints
 
 EXPONENT_BIAS = 32
@@ -153,7 +153,7 @@ def _walk(
         scale = evidence.scale_of(seen, past, i, x, location, apart)
         scale = base.place(slots, line, location, scale, lowest, highest)
         pattern = evidence.describe(seen, slots, past, i, location, apart, scale)
-        favoured = recall.hashed(4 * slots.centre, slots.keys) & len(net.rows) - network.PATTERNS - 1
+        favoured = hashed(4 * slots.centre, slots.keys) & len(net.rows) - network.PATTERNS - 1
         tables = (u64(pattern), u64(network.PATTERNS + favoured * (slots.keys < 4)))
         is_example = taken * (len(keys) - margin) < (i - margin) * len(examples)
         for k in range(FEATURES + SLOTS if is_example else 0):

@@ -7,7 +7,7 @@ import zstandard
 
 from bfnzip.codecs import floor
 from bfnzip.codecs.flows.tensor.keys import Column, strides
-from bfnzip.codecs.wire import Fields, sized
+from bfnzip.codecs.wire import Fields, sized, unfolded
 from bfnzip.errors import ArchiveError
 
 MOST_DIFFERENCES = 7
@@ -49,7 +49,7 @@ def decode(data: bytes, column: Column) -> np.ndarray:
         raise ArchiveError("damaged archive: an array's bytes do not fit its shape")
     words = np.stack(list(np.frombuffer(planes, np.uint8).reshape(-1, count)), 1).view(word).ravel()
     if axes:
-        words = words >> 1 ^ -(words & 1)
+        words = unfolded(words)
     for axis in axes:
         words = words.reshape(-1, strides(column.sides)[axis]).cumsum(0, word).ravel()
     return np.minimum(words, column.top).astype(np.int64)

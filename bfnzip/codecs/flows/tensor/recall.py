@@ -5,22 +5,15 @@ from typing import Any
 import numpy as np
 
 from bfnzip.codecs.flows.tensor.keys import Column
-from bfnzip.codecs.kernels import inline
+from bfnzip.codecs.kernels import hashed, inline
 
 MOST_BITS = 18
-ODD = 0x2545F4914F6CDD1D
 PLACE = 2**32 - 1
 u64: Any = np.uint64  # as an index, it spares the test for a negative one
 
 
 def new_table(count: int) -> np.ndarray:
     return np.zeros(1 << min(count.bit_length(), MOST_BITS), np.int64)
-
-
-@inline
-def hashed(context: int, key: int) -> int:
-    mixed = (context + key + 1) * ODD
-    return mixed ^ mixed >> 29
 
 
 @inline
@@ -35,7 +28,7 @@ def contexts_of(column: Column, margin: int) -> np.ndarray:
     """After a margin, a hash of the two columns before for each key. Empty if there are none."""
     contexts = np.zeros(margin + len(column.earlier[0]) if column.earlier else 0, np.int64)
     for numbers in column.earlier[:2]:
-        contexts[margin:] = hashed.py_func(contexts[margin:], numbers)  # type: ignore[attr-defined]
+        contexts[margin:] = hashed(contexts[margin:], numbers)
     return contexts
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from bfnzip.codecs.flows.tensor import neighbours, ranges, recall
 from bfnzip.codecs.flows.tensor.keys import Column
 from bfnzip.codecs.flows.tensor.ranges import Stream
-from bfnzip.codecs.flows.tensor.recall import ODD, hashed, u64
-from bfnzip.codecs.kernels import aligned, exp, f32, inline, lean_kernel, log
+from bfnzip.codecs.flows.tensor.recall import u64
+from bfnzip.codecs.kernels import ODD, aligned, exp, f32, hashed, inline, lean_kernel, log
 from bfnzip.codecs.simd import LANES, clamp, load, store, total
 
 CONTEXTS = LANES // 2  # each gives two inputs

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bfnzip.codecs.wire import Fields, varints
+from bfnzip.codecs.wire import Fields, folded, unfolded, varints
 
 MODELLED_BITS = 6  # below these, measured values are noise
 MOST_BITS = 63
@@ -19,21 +19,21 @@ def pack(values: Sequence[int], period: int) -> bytes:
     for lag in {0, 1, min(period, len(column))}:
         residuals = column - np.r_[np.zeros(lag, np.int64), column[:-lag]] if lag else column
         centre = int(np.sort(residuals)[len(column) // 2])
-        folded = _fold(residuals - centre)
-        distinct = len(np.unique(folded))
+        sizes = folded(residuals - centre)
+        distinct = len(np.unique(sizes))
         # Values that keep coming back are left whole, for the codec to recognise.
         repeats = 8 * distinct < len(column)
-        bits = np.frexp(folded)[1].clip(0, distinct.bit_length() if repeats else None).sum()
-        candidates.append((int(bits) + bool(lag) * len(column) // 4, lag, centre, repeats, folded))
-    _, lag, centre, repeats, folded = min(candidates, key=lambda candidate: candidate[:2])
-    typical = int(np.sort(folded)[len(column) * 9 // 10]).bit_length()
+        bits = np.frexp(sizes)[1].clip(0, distinct.bit_length() if repeats else None).sum()
+        candidates.append((int(bits) + bool(lag) * len(column) // 4, lag, centre, repeats, sizes))
+    _, lag, centre, repeats, sizes = min(candidates, key=lambda candidate: candidate[:2])
+    typical = int(np.sort(sizes)[len(column) * 9 // 10]).bit_length()
     noise = 0 if repeats else max(typical - MODELLED_BITS, 0)
-    high = folded >> noise
+    high = sizes >> noise
     places = np.flatnonzero(high)
     if SPARSE * len(places) < len(high):
         high = np.c_[np.diff(places, prepend=0), high[places]].ravel()
-    low = b"".join(np.packbits(folded >> bit & 1).tobytes() for bit in range(noise))
-    return varints(len(column), lag, _fold(np.array(centre)).item(), noise, len(high), *high.tolist()) + low
+    low = b"".join(np.packbits(sizes >> bit & 1).tobytes() for bit in range(noise))
+    return varints(len(column), lag, folded(centre), noise, len(high), *high.tolist()) + low
 
 
 def unpack(fields: Fields, most: int) -> Sequence[int]:
@@ -41,24 +41,16 @@ def unpack(fields: Fields, most: int) -> Sequence[int]:
     lag, centre = fields.number("a lag", 0, count), fields.number("a column's centre", 0, 2**MOST_BITS - 1)
     noise = fields.number("a number of bits", 0, MOST_BITS)
     high = [fields.number("a value", 0, 2**MOST_BITS - 1) for _ in range(fields.number("a count", 0, count))]
-    folded = np.zeros(count, np.int64)
+    sizes = np.zeros(count, np.int64)
     if len(high) == count:
-        folded[:] = high
+        sizes[:] = high
     else:
-        folded[np.cumsum(high[::2], dtype=np.int64)] = high[1::2]
-    folded <<= noise
+        sizes[np.cumsum(high[::2], dtype=np.int64)] = high[1::2]
+    sizes <<= noise
     for bit in range(noise):
         plane = np.unpackbits(np.frombuffer(fields.take(-(-count // 8)), np.uint8), count=count)
-        folded |= plane.astype(np.int64) << bit
-    column = _unfold(folded) + _unfold(np.array(centre))
+        sizes |= plane.astype(np.int64) << bit
+    column = unfolded(sizes) + unfolded(centre)
     if lag:
         column = np.r_[column, np.zeros(-count % lag, np.int64)].reshape(-1, lag).cumsum(0).ravel()
     return array("q", column[:count].tobytes())
-
-
-def _fold(values: np.ndarray) -> np.ndarray:
-    return values << 1 ^ values >> 63
-
-
-def _unfold(values: np.ndarray) -> np.ndarray:
-    return values >> 1 ^ -(values & 1)

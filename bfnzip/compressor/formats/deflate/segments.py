@@ -21,6 +21,7 @@ from bfnzip.compressor.limits import EXPANSION_LIMIT, MIB, NODE_COST, STREAM_RAT
 
 RAW, ZLIB, GZIP = range(3)  # what is around the stream; gzip's header is not part of it
 ZLIB_HINTS = (1, 5, 6, 9)
+LONGEST_TAIL = 2**16 + 16  # a stored block that is cut short
 WORTHWHILE = 0.3  # a recipe that is a larger share of its stream eats up what a model would gain
 
 
@@ -135,9 +136,6 @@ def rebuild(segment: Segment, wrapper: int, limit: int) -> bytes:
     rest = _code_bytes(walk, limit=min(limit + skip, LONGEST_TAIL))
     tail = masked(rest if own_length else rest.ljust(len(guess), b"\0"), guess)
     return header + (writer.data[: writer.bits >> 3] + tail)[skip:]
-
-
-LONGEST_TAIL = 2**16 + 16  # a stored block that is cut short
 
 
 def _most_blocks(size: int) -> int:
