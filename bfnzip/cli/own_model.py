@@ -43,7 +43,12 @@ class OwnData:
 
     def best_model(self, trainer: Trainer, name: str, job: Job) -> tuple[Model, int]:
         """With its bytes for what was held out."""
-        models = [trainer.model(name), *(trainer.model(name, *earlier) for earlier in self._earlier)]
+        trained = [trainer.model(name), *(trainer.model(name, *earlier) for earlier in self._earlier)]
+        models = [
+            Model.create(name, model.codec, config, model.weights, model.training)
+            for model in trained
+            for config in self.recipe.settings()
+        ]
         sizes = [samples.coded_size(self.held, [model] * len(self.held), job) for model in models]
         if not (coded := [(model, size) for model, size in zip(models, sizes, strict=True) if size]):
             raise InputError(f"{name} cannot represent the data that was held out")

@@ -1,9 +1,10 @@
 """The recipes of the image codec's networks."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -135,6 +136,12 @@ class ImageRecipe(Recipe):
 
 class OwnImages(ImageRecipe):
     """A user's images as they are. Only the networks of the planes that they have are trained."""
+
+    def settings(self) -> list[Mapping[str, Any]]:
+        """A network that already fits the images can lose by going on learning at the usual rate."""
+        network = self.config["network"]
+        rates = dict.fromkeys(network["learning_rate"] * share for share in (1, 0.2, 0))
+        return [{"network": network | {"learning_rate": rate}} for rate in rates]
 
     def views(self, records: list[np.ndarray]) -> Iterator[tuple[Pixels, int]]:
         for pixel in ([0], [0, 1, 2]):  # every plane must have an example

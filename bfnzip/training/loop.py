@@ -4,9 +4,10 @@ import copy
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -33,6 +34,10 @@ class Effort:
     cpu_seconds: float = 0  # of all the processes
     loss: float = 0  # a running mean
     seconds: float = 0
+
+
+def _architecture(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.get("network", {}).items() if key != "learning_rate"}
 
 
 class _Objective(nn.Module):
@@ -72,7 +77,7 @@ class Trainer:
             torch.default_generator.manual_seed(0)
             self.network = recipe.network().to(device)
         if start is not None:
-            if start.config.get("network") != recipe.config.get("network") or start.codec != recipe.codec:
+            if _architecture(start.config) != _architecture(recipe.config) or start.codec != recipe.codec:
                 raise ModelError(f"{start.name} does not have the architecture of {recipe.name}")
             try:
                 load_weights(

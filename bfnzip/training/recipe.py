@@ -54,6 +54,10 @@ class Recipe(ABC):
         """The recipe to use on a user's own data, from scratch or from the model `start`."""
         return self
 
+    def settings(self) -> list[Mapping[str, Any]]:
+        """Configs that the trained weights would serve under. On a user's own data, the best is kept."""
+        return [self.config]
+
     @abstractmethod
     def network(self) -> nn.Module:
         """An untrained network."""
