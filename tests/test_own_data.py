@@ -82,6 +82,18 @@ def test_gray_images_leave_the_networks_for_colour_as_they_were(folder):
     assert [np.array_equal(*pair) for pair in zip(own, shipped, strict=True)] == [True, True, True, False]
 
 
+def test_an_image_model_takes_the_rate_that_codes_best_and_can_be_trained_further(folder, monkeypatch):
+    def size(parts, models, job):
+        return 100 + round(1e6 * models[0].config["network"]["learning_rate"])
+
+    np.save(folder / "a.npy", photo(40, 40, 3))
+    monkeypatch.setattr("bfnzip.compressor.samples.coded_size", size)
+    train("image-flow", "--data", folder, "--start-from", "image-flow")
+    assert store.load("own").config["network"]["learning_rate"] == 0
+    Path("own").rename("first")
+    assert "training loss" in train("image-flow", "--data", folder, "--start-from", "first")
+
+
 @pytest.mark.parametrize("recipe", ["mix-fast", "text8-bipartite"])
 def test_one_file_of_ordinary_text_trains_a_model_that_codes_other_text(recipe, folder):
     text = prose(12_000).decode().encode("ascii", "ignore")
