@@ -17,7 +17,7 @@ from bfnzip.training.recipe import Recipe
 
 # Little data is soon learned by heart, so the weights at these points of the run compete with the last.
 LITTLE = 8 * own_data.MIB
-EARLY_STOPS = (1 / 16, 1 / 4)
+EARLY_STOPS = (1 / 256, 1 / 64, 1 / 16, 1 / 4)
 
 
 class OwnData:
