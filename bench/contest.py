@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from bench.measure import Result, through_api
 from bench.report import Run, pair, rough, table
@@ -138,6 +138,7 @@ def _plot(kind: Kind, outcomes: Sequence[Outcome], path: Path) -> None:
                 name, (speeds[0], rate), (4, 3), textcoords="offset points", color=colour, fontsize=8
             )
         axes.xaxis.set_major_formatter(FuncFormatter(lambda speed, _: rough(speed)))
+        axes.xaxis.set_major_locator(LogLocator(numticks=6))
         axes.margins(0.1, 0.12)
     figure.supxlabel(
         f"{kind.speed_unit} a CPU second\nDots: encoding. Ticks: decoding. Red: bfnzip.", fontsize=10
