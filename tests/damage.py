@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from helpers import frames
+from helpers import frames, with_payload
 
 import bfnzip
 from bfnzip.codecs import floor
@@ -158,3 +158,19 @@ def is_model_refused(path, model, archive, original, steps=None):
         return True
     assert not is_refused(again, original, model=path)
     return False
+
+
+def check_flipped_bits_are_caught(data, trials, **options):
+    """Flips one bit of the payload under a repaired CRC: each trial must give an error or the original."""
+    archive, rng = bfnzip.compress(data, **options), np.random.default_rng(0)
+    (frame,) = frames(archive)
+    caught = 0
+    for trial in range(trials):
+        payload = bytearray(frame.payload)
+        reach = len(payload) if trial % 2 else min(len(payload), 48)  # headers get half of the trials
+        payload[rng.integers(reach)] ^= 1 << int(rng.integers(8))
+        try:
+            assert bfnzip.decompress(with_payload(archive, bytes(payload)), max_size=4 * len(data)) == data
+        except bfnzip.BfnzipError:
+            caught += 1
+    assert caught > trials / 2

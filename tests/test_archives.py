@@ -121,3 +121,17 @@ def test_a_model_that_a_later_release_replaces_is_still_found(tmp_path, monkeypa
     (tmp_path / "retired" / f"{old.name}.{old.id.hex()}.safetensors").write_bytes(old.content)
     assert bfnzip.decompress(archive) == text8(500)
     assert list(store.catalogue()) == [old.name]
+
+
+@pytest.mark.parametrize("name", ["text8-bfn", "text8-flow", "image-fast"])
+def test_a_model_that_contradicts_itself_is_refused(name, tmp_path):
+    shipped, path = store.shipped(name), tmp_path / "own"
+    weights = {key: value[..., 1:].copy() for key, value in shipped.weights.items()}
+    data = b"P5 9 9 255\n" + bytes(range(81)) if name == "image-fast" else text8(500)
+    for content in (
+        Model.create("own", shipped.codec, shipped.config, weights, {}).content,
+        shipped.content[:999],
+    ):
+        path.write_bytes(content)
+        with pytest.raises(bfnzip.ModelError):
+            bfnzip.compress(data, model=path)

@@ -8,7 +8,7 @@ import pytest
 import test_molecules
 import test_png
 import test_tensors
-from helpers import info, npy, prose, run
+from helpers import info, npy, prose, round_trip, run
 from PIL import Image
 from samples import chunk, picture, png, saved
 
@@ -92,6 +92,8 @@ def test_awkward_files_come_back_from_a_fresh_process_and_hardly_grow(options, t
     for name, data in files.items():
         archive = bfnzip.compress(data, **options)
         assert len(archive) <= 1.001 * len(data) + 32, name
+        if name.startswith("bytes"):
+            assert round_trip(archive, **options).archive_bytes <= 1.001 * len(archive) + 32, name
         if name.startswith("molecule") and not options:
             assert "molecule" in [coding.codec for coding in info(archive).codings], name
         (tmp_path / f"{name}.bfz").write_bytes(archive)

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+from damage import check_flipped_bits_are_caught
 from helpers import npy, prose, round_trip, text8
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,3 +107,7 @@ def test_two_valued_images_are_bfn_coded(pack):
 def test_what_a_model_cannot_represent_is_refused(data, model, cause):
     with pytest.raises(bfnzip.InputError, match=f"{model} cannot represent.*{cause}"):
         bfnzip.compress(data, model=model)
+
+
+def test_flipped_bits_are_caught():
+    check_flipped_bits_are_caught(text8(1500), 16, codec="bfn", steps=1)

@@ -21,7 +21,7 @@ def check_archives(name, trials):
     original, rng = golden.original(name), np.random.default_rng(zlib.crc32(name.encode()))
     seeds = [golden.archive(name), *([with_parts_stored(original)] if "/file-" in name else [])]
     refused = [is_refused(damaged_archive(seed, rng), original) for _ in range(trials) for seed in seeds]
-    assert sum(refused) >= len(refused) / 3
+    assert sum(refused) > len(refused) / 2
 
 
 @runs(10, 200)

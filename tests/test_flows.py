@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from damage import check_flipped_bits_are_caught
 from helpers import prose, round_trip, text8
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,3 +138,7 @@ def test_short_and_saved_texts_come_back(text):
 def test_other_text_is_refused():
     with pytest.raises(bfnzip.InputError, match="text8-flow cannot represent"):
         bfnzip.compress(prose(500), codec="flow")
+
+
+def test_flipped_bits_are_caught():
+    check_flipped_bits_are_caught(text8(700), 40, model="text8-bipartite")

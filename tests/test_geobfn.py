@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from damage import check_flipped_bits_are_caught
 from helpers import invoke, round_trip
 from scipy.stats import ortho_group
 from test_bfn_coding import bits_back
@@ -116,3 +117,7 @@ def test_samples_are_xyz_with_atoms_at_bonding_distances():
     positions = np.array([line.split()[1:] for line in lines[2:]], float)
     nearest = np.sort(np.linalg.norm(positions[:, None] - positions, axis=-1))[:, 1]
     assert 0.95 < np.median(nearest) < 1.3
+
+
+def test_flipped_bits_are_caught():
+    check_flipped_bits_are_caught(xyz(ethanols(8)), 24, codec="bfn", steps=1)

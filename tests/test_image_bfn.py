@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pytest
 import torch
+from damage import check_flipped_bits_are_caught
 from helpers import invoke, npy, photo, round_trip
 from PIL import Image
 from test_bfn_coding import bits_back, push_and_pop
@@ -114,3 +115,7 @@ def test_evaluate_plots_and_never_overwrites_its_input(tmp_path):
     assert Image.open(tmp_path / "plot.png").size == (1200, 700)
     assert invoke(*command, source, "-f").exit_code == 1
     assert source.read_bytes() == content
+
+
+def test_flipped_bits_are_caught():
+    check_flipped_bits_are_caught(npy(photo(12 * 8, 8, 3).reshape(12, 8, 8, 3)), 16, codec="bfn", steps=2)

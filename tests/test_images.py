@@ -7,6 +7,7 @@ import struct
 import numpy as np
 import pytest
 import torch
+from damage import check_flipped_bits_are_caught
 from helpers import npy, photo, round_trip
 from hypothesis import given
 from hypothesis import strategies as st
@@ -150,3 +151,8 @@ def test_files_with_broken_headers_come_back(name, changes):
 def test_an_image_model_refuses_text():
     with pytest.raises(bfnzip.InputError, match="image-flow cannot represent"):
         bfnzip.compress(b"some text" * 20, model="image-flow")
+
+
+@pytest.mark.parametrize("name", ["pam and more", "16-bit ppm", "palette bmp"])
+def test_flipped_bits_are_caught(name):
+    check_flipped_bits_are_caught(FILES[name], 40)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from damage import damaged_archive, damaged_model, is_model_refused, is_refused
+from damage import check_flipped_bits_are_caught, damaged_archive, damaged_model, is_model_refused, is_refused
 from helpers import (
     OTHER_MACHINE,
     frames,
@@ -280,3 +280,7 @@ def test_a_download_is_announced_and_its_failure_explained(monkeypatch, caplog):
     with pytest.raises(bfnzip.ModelError, match=f"{store.LM_FOLDER}.*no network"):
         bfnzip.compress(prose(500), codec="lm")
     assert "271 MB" in caplog.text
+
+
+def test_flipped_bits_are_caught(tiny):
+    check_flipped_bits_are_caught(prose(300), 30, codec="lm")

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from damage import check_flipped_bits_are_caught
 from helpers import OTHER_MACHINE, frames, prose, round_trip, run, with_payload
 from hypothesis import given
 from hypothesis import strategies as st
@@ -194,3 +195,8 @@ def test_training_counts_a_prior_that_helps_on_other_text(tmp_path):
     assert with_prior < 0.9 * len(segments.encode(unseen, 0, design, Job()))
     with pytest.raises(bfnzip.InputError, match="two files"):
         recipe.loss(recipe.read(tmp_path)[:1], "cpu")
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_flipped_bits_are_caught(level):
+    check_flipped_bits_are_caught(prose(1500) * 2 + records(40), 60, level=level)

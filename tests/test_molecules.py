@@ -9,8 +9,8 @@ import re
 import numpy as np
 import pytest
 import torch
-from damage import damaged
-from helpers import prose, round_trip
+from damage import check_flipped_bits_are_caught, damaged
+from helpers import OTHER_MACHINE, prose, round_trip, run
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -387,3 +387,13 @@ def test_the_recipe_learns():
     before = size(part, model=trainer.model())
     trainer.run()
     assert size(part, model=trainer.model()) < 0.97 * before
+
+
+@pytest.mark.parametrize("name", ["xyz", "v2000"])
+def test_flipped_bits_are_caught(name):
+    check_flipped_bits_are_caught(FILES[name], 24)
+
+
+def test_another_machine_writes_the_same_archive():
+    data = FILES["v2000"] + sdf_file(lambda pose: v2000(pose * [1, 1, 0])) + sdf_file(v3000, shift=0.01)
+    assert run("compress", "-c", "-", input=data, env=OTHER_MACHINE).stdout == bfnzip.compress(data)

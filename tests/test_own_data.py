@@ -100,12 +100,7 @@ def test_one_file_of_ordinary_text_trains_a_model_that_codes_other_text(recipe, 
     (folder / "a.txt").write_bytes(text)
     (folder / ".hidden").write_bytes(bytes(999))
     assert f"with {round(len(text) / 10):,} held out" in train(recipe, "--data", folder)
-    assert (
-        round_trip(b"Other text, with ~ and {}.\n" * 9, model="own", steps=2 if "bfn" in recipe else None)
-        .codings[0]
-        .model
-        == "own"
-    )
+    assert round_trip(b"Other text, with ~ and {}.\n" * 9, model="own").codings[0].model == "own"
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from damage import check_flipped_bits_are_caught
 from helpers import (
     OTHER_MACHINE,
     frames,
@@ -380,3 +381,9 @@ def test_another_machine_reads_and_writes_the_same_archives(tmp_path):
         [sys.executable, "-c", ELSEWHERE], cwd=tmp_path, env=os.environ | OTHER_MACHINE, check=True
     )
     assert {name: (tmp_path / name).read_bytes() for name in archives} == archives
+
+
+@pytest.mark.parametrize("level", ["fast", "default"])
+@pytest.mark.parametrize("name", VARIED)
+def test_flipped_bits_are_caught(name, level):
+    check_flipped_bits_are_caught(npy(VARIED[name]), 40, level=level)
