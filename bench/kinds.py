@@ -7,6 +7,7 @@ import numpy as np
 from bench import data, peers
 from bench.contest import Kind, Set, contest
 from bench.report import Run
+from bfnzip.compressor.options import LEVELS
 from bfnzip.training import datasets
 
 QUICKER = ("fast", "default")
@@ -115,9 +116,7 @@ def arrays(run: Run) -> str:
         return [data.mnist(run.data)[: run.pick(1000, 200)] / np.float32(255)]
 
     sets = [
-        Set(
-            "signals", partial(named, "speech", "seismogram"), run.pick(("fast", "default", "best"), QUICKER)
-        ),
+        Set("signals", partial(named, "speech", "seismogram"), run.pick(LEVELS, QUICKER)),
         Set("MNIST as float32", digits, QUICKER),
     ]
     if not run.quick:

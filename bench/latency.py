@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from bench import data
 from bench.measure import COMMAND, through_api, through_command, timed
 from bench.report import Run, pair, rough, table
+from bfnzip.compressor.options import LEVELS
 from bfnzip.training import datasets
 
 
@@ -38,7 +39,7 @@ def _cases(run: Run) -> Iterator[tuple[str, list[str], Callable[[int], bytes], t
         yield "text8", ["--codec", "flow", "--level", level], start(text8), (1000, 20_000, 200_000)
         yield "SDF", ["--level", level], records(crystals, b"$$$$"), (3000, 80_000, 800_000)
     yield "text", ["--level", "best"], start(wiki), (100, 1000, 10_000)
-    for level in ("fast", "default", "best"):
+    for level in LEVELS:
         yield "photo", ["--level", level], square, (32, 400, 1265)
         yield "array", ["--level", level], lambda side: data.npy(ground[:side, :side]), (10, 227, 720)
     yield "text8", ["--codec", "bfn"], start(text8), (1000, 3000, 30_000)

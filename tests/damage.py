@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from helpers import frames, with_payload
+from helpers import frames, with_payload, with_payloads
 
 import bfnzip
 from bfnzip.codecs import floor
@@ -76,12 +76,6 @@ def damaged(data, rng, head=200):
             case _:
                 data[at : at + 1] = bytes(byte ^ 1 << rng.integers(8) for byte in data[at : at + 1])
     return bytes(data)
-
-
-def with_payloads(archive, change):
-    """With each payload changed and the CRCs repaired, as a faulty writer would leave it."""
-    writer = container.FrameWriter()
-    return b"".join(writer.frame(frame.kind, change(frame), frame.digest) for frame in frames(archive))
 
 
 def damaged_archive(archive, rng):

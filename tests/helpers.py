@@ -94,7 +94,13 @@ def frames(archive):
     return list(container.FrameReader(io.BytesIO(archive).read))
 
 
+def with_payloads(archive, change):
+    """With each payload changed and the CRCs repaired, as a faulty writer would leave it."""
+    writer = container.FrameWriter()
+    return b"".join(writer.frame(frame.kind, change(frame), frame.digest) for frame in frames(archive))
+
+
 def with_payload(archive, payload):
-    """A one-block archive with another payload, and its CRC repaired."""
-    (frame,) = frames(archive)
-    return container.FrameWriter().frame(frame.kind, payload, frame.digest)
+    """A one-block archive with another payload."""
+    assert len(frames(archive)) == 1
+    return with_payloads(archive, lambda frame: payload)

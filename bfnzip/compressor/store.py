@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import itertools
 import logging
 import os
 from pathlib import Path
@@ -50,11 +49,13 @@ def load(name: ModelName) -> Model:
 
 def shipped_by_id(codec: str, model_id: bytes) -> Model | None:
     """Also finds the models that earlier releases shipped."""
-    models = (shipped(name) for name, facts in catalogue().items() if facts["codec"] == codec)
-    retired = (
-        shipped(f"retired/{path.stem}") for path in SHIPPED.glob(f"retired/*.{model_id.hex()}.safetensors")
-    )
-    return next((model for model in itertools.chain(retired, models) if model.id == model_id), None)
+    for name, facts in catalogue().items():
+        if facts["codec"] == codec and (model := shipped(name)).id == model_id:
+            return model
+    for path in SHIPPED.glob(f"retired/*.{model_id.hex()}.safetensors"):
+        if (model := shipped(f"retired/{path.stem}")).id == model_id:
+            return model
+    return None
 
 
 def with_pretrained(model: Model) -> Model:
